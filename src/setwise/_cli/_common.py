@@ -1,0 +1,35 @@
+"""Options and output that several commands share."""
+
+import json
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+EXIT_CHECK_FAILED = 1
+EXIT_UNDECIDED = 3
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
+Seed = Annotated[int, typer.Option(min=0, help="The same input, seed and thread count give the same result.")]
+Threads = Annotated[int | None, typer.Option(min=1, help="CPU threads. Default: every core.", show_default=False)]
+TimeLimit = Annotated[
+    float | None, typer.Option(min=0, metavar="SECONDS", help="Stop after this long and keep the best so far.")
+]
+Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a self-contained HTML page.")]
+
+
+def print_json(result: Mapping[str, Any]) -> None:
+    """Print strict JSON on standard output: numbers that are not finite become null."""
+    print(json.dumps(_strict(result), indent=2, allow_nan=False))
+
+
+def _strict(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,42 @@
+"""One self-contained HTML page from headings, paragraphs, tables and figures. All text is escaped."""
+
+import base64
+from collections.abc import Iterable, Sequence
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+from matplotlib.figure import Figure
+
+from setwise._files import PathLike, write_atomic
+from setwise._render.figures import figure_bytes
+
+
+class Page:
+    """Collects blocks in order, then writes them as one file that loads nothing from elsewhere."""
+
+    def __init__(self, title: str) -> None:
+        self._title = title
+        self._blocks: list[dict[str, Any]] = []
+
+    def heading(self, text: str, *, level: int = 2) -> None:
+        self._blocks.append({"kind": "heading", "text": text, "level": level})
+
+    def paragraph(self, text: str) -> None:
+        self._blocks.append({"kind": "paragraph", "text": text})
+
+    def code(self, text: str) -> None:
+        self._blocks.append({"kind": "code", "text": text})
+
+    def table(self, header: Sequence[str], rows: Iterable[Sequence[object]], *, left: int = 1) -> None:
+        """Add a table whose first ``left`` columns are aligned left and the others right."""
+        self._blocks.append({"kind": "table", "header": header, "rows": list(rows), "left": left})
+
+    def figure(self, figure: Figure, caption: str) -> None:
+        png = base64.b64encode(figure_bytes(figure)).decode()
+        self._blocks.append({"kind": "figure", "png": png, "text": caption, "width": int(figure.get_figwidth() * 90)})
+
+    def write(self, path: PathLike) -> None:
+        source = files("setwise._render").joinpath("page.html").read_text(encoding="utf-8")
+        template = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(source)
+        write_atomic(path, template.render(title=self._title, blocks=self._blocks))

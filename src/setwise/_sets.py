@@ -1,0 +1,192 @@
+"""`Sets`: many sets of different sizes, held as one array of rows and the offsets between them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from setwise.errors import InputError
+
+
+@dataclass(frozen=True)
+class Column:
+    """One feature column. A categorical one holds, in `Sets.values`, indices into ``categories``."""
+
+    name: str
+    kind: Literal["numeric", "categorical"] = "numeric"
+    categories: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Which of a table's columns play which part. ``positions`` are feature columns; the others are not."""
+
+    set: tuple[str, ...] = ()
+    target: tuple[str, ...] = ()
+    weight: str | None = None
+    group: str | None = None
+    positions: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sets:
+    """A sequence of multisets. Set ``i`` is ``values[offsets[i]:offsets[i + 1]]``; it may be empty.
+
+    Indexing by an integer gives that set's rows; by a slice, indices or a mask, another `Sets`.
+    scikit-learn's splitters therefore keep weights, ids and columns.
+
+    Attributes:
+        values: float64 of shape (rows, columns), NaN where missing. It may be mapped from disk.
+        offsets: int64 of shape (n_sets + 1,), rising from 0 to the number of rows.
+        weights: Multiplicities of shape (rows,), or None for all ones.
+        ids: One id a set, of shape (n_sets,), or (n_sets, k) where k columns name a set. By default "0", "1", ...
+        target: Of shape (n_sets,) or (n_sets, n_targets), or None.
+        groups: Of shape (n_sets,), or None. Sets of one group stay on one side of every split.
+        columns: Name and kind of each column of ``values``. By default numeric, and named "0", "1", ...
+        roles: The parts that the source table's columns played.
+
+    Example:
+        >>> sets = Sets.from_list([[[1.0], [2.0]], [], [[5.0]]])
+        >>> sets.sizes.tolist(), sets[[2, 0]].values.ravel().tolist()
+        ([2, 0, 1], [5.0, 1.0, 2.0])
+    """
+
+    values: np.ndarray
+    offsets: np.ndarray
+    _: KW_ONLY
+    weights: np.ndarray | None = None
+    ids: np.ndarray = field(default=None)  # type: ignore[arg-type]
+    target: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    columns: tuple[Column, ...] = ()
+    roles: Roles = Roles()
+
+    def __post_init__(self) -> None:
+        values, offsets = _numbers(self.values, "values"), np.asarray(self.offsets)
+        if values.ndim != 2:
+            raise InputError(f"values must have shape (rows, columns), got {values.shape}.")
+        if offsets.ndim != 1 or offsets.size == 0 or offsets.dtype.kind not in "iu":
+            raise InputError("offsets must be a list of integers, one more than there are sets.")
+        offsets = offsets.astype(np.int64, copy=False)
+        if offsets[0] != 0 or offsets[-1] != len(values) or (np.diff(offsets) < 0).any():
+            raise InputError(f"offsets must rise from 0 to the number of rows, {len(values)}.")
+        n_sets = len(offsets) - 1
+        columns = tuple(self.columns) or tuple(Column(str(index)) for index in range(values.shape[1]))
+        if len(columns) != values.shape[1]:
+            raise InputError(f"Got {len(columns)} column descriptions for {values.shape[1]} columns. Give one each.")
+        checked = {"values": values, "offsets": offsets, "columns": columns, "ids": np.arange(n_sets).astype(str)}
+        if self.weights is not None:
+            checked["weights"] = _weights(self.weights, len(values))
+        for name in ("ids", "target", "groups"):
+            if getattr(self, name) is not None:
+                checked[name] = array = np.asarray(getattr(self, name))
+                if array.shape[:1] != (n_sets,):
+                    raise InputError(f"{name} needs one entry for each of the {n_sets} sets, got shape {array.shape}.")
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
+
+    @classmethod
+    def from_list(
+        cls, sets: Sequence[ArrayLike], *, weights: Sequence[ArrayLike] | None = None, **fields: Any
+    ) -> "Sets":
+        """Build from one array a set, of shape (size, columns), or (size,) for sets of numbers.
+
+        ``weights`` holds one array a set; ``fields`` are the other keyword attributes of `Sets`.
+        """
+        arrays = [_numbers(rows, f"Set {index}") for index, rows in enumerate(sets)]
+        arrays = [rows[:, None] if rows.ndim == 1 and rows.size else rows for rows in arrays]
+        width = next((rows.shape[1] for rows in arrays if rows.ndim == 2), len(fields.get("columns", ())))
+        for index, rows in enumerate(arrays):
+            if rows.shape != (0,) and rows.shape[1:] != (width,):
+                raise InputError(
+                    f"Set {index} has shape {rows.shape}, expected (size, {width}). "
+                    "Give each set as one row per element, with the same columns."
+                )
+        sizes = [len(rows) for rows in arrays]
+        values = np.concatenate([np.empty((0, width)), *(rows.reshape(len(rows), width) for rows in arrays)])
+        if weights is not None:
+            parts = [_numbers(part, "weights").ravel() for part in weights]
+            if [len(part) for part in parts] != sizes:
+                raise InputError("weights needs one array a set, with one weight an element.")
+            fields["weights"] = np.concatenate([np.empty(0), *parts])
+        return cls(values, offsets_from_sizes(sizes), **fields)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """The number of rows in each set."""
+        return np.diff(self.offsets)
+
+    @property
+    def set_index(self) -> np.ndarray:
+        """For each row, the position of its set."""
+        return np.repeat(np.arange(len(self)), self.sizes)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """(n_sets, n_columns), as scikit-learn expects of its input."""
+        return len(self), len(self.columns)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, tuple) and len(key) == 2 and key[1] is Ellipsis:
+            key = key[0]
+        if isinstance(key, int | np.integer):
+            index = range(len(self))[key]
+            return self.values[self.offsets[index] : self.offsets[index + 1]]
+        if isinstance(key, slice):
+            key = np.arange(*key.indices(len(self)))
+        key = np.asarray(key) if len(key) else np.empty(0, np.int64)
+        rows, offsets = rows_of(self.offsets, key)
+        return replace(
+            self,
+            values=self.values[rows],
+            offsets=offsets,
+            weights=None if self.weights is None else self.weights[rows],
+            ids=self.ids[key],
+            target=None if self.target is None else self.target[key],
+            groups=None if self.groups is None else self.groups[key],
+        )
+
+    def __repr__(self) -> str:
+        return f"Sets({len(self):,} sets, {len(self.values):,} rows, {len(self.columns)} columns)"
+
+
+def offsets_from_sizes(sizes: ArrayLike) -> np.ndarray:
+    """Return the int64 running sum of ``sizes``, starting at 0."""
+    return np.concatenate([np.zeros(1, np.int64), np.cumsum(np.asarray(sizes, np.int64))])
+
+
+def rows_of(offsets: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the row indices of the ``chosen`` sets, and the offsets of those sets once gathered."""
+    starts = offsets[:-1][chosen]
+    sizes = offsets[1:][chosen] - starts
+    gathered = offsets_from_sizes(sizes)
+    return np.repeat(starts - gathered[:-1], sizes) + np.arange(gathered[-1]), gathered
+
+
+def _numbers(array: ArrayLike, what: str) -> np.ndarray:
+    try:
+        if not np.iscomplexobj(array):
+            return np.asarray(array, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"{what} must be a rectangular array of numbers ({error}). For text columns, use read_sets."
+        ) from error
+    raise InputError(f"{what} holds complex numbers. Give real and imaginary parts as separate columns.")
+
+
+def _weights(weights: ArrayLike, n_rows: int) -> np.ndarray:
+    array = _numbers(weights, "weights")
+    if array.shape != (n_rows,):
+        raise InputError(f"weights needs one entry for each of the {n_rows} rows, got shape {array.shape}.")
+    if n_rows and not (array.min() >= 0 and array.max() < np.inf):
+        row = int(np.flatnonzero(~(np.isfinite(array) & (array >= 0)))[0])
+        raise InputError(f"Row {row} has weight {array[row]}. A weight is a multiplicity: finite, and 0 or more.")
+    return array
