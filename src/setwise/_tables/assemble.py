@@ -1,0 +1,215 @@
+"""From a `Table` and a `Plan` to `Sets`, in two passes: one finds the sets and types, one places the rows."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from setwise._sets import Roles, Sets, offsets_from_sizes
+from setwise._tables import limits
+from setwise._tables.cells import Place, Typing, Typist
+from setwise._tables.grouping import Grouping, Runs, destinations, stable_order
+from setwise._tables.labels import Labeller, require, set_name, target_array, text_array
+from setwise._tables.names import is_unnamed
+from setwise._tables.numbers import is_text
+from setwise._tables.roles import Plan
+from setwise._tables.storage import mapped_array
+from setwise._tables.table import PRESENT, ROW, Reading, Table, select, shown
+from setwise.errors import InputError
+
+Cells = dict[str, tuple[pl.Series, pl.Series | None]]
+
+
+def assemble(table: Table, outer: Table | None, plan: Plan, reading: Reading) -> Sets:
+    roles, typist = plan.roles, Typist(reading, table.decimal_comma)
+    labels = _label_names(roles)
+    measured = list(dict.fromkeys([*plan.features, *filter(None, [roles.weight])]))
+    wanted = list(dict.fromkeys([*roles.set, *labels, *measured]))
+    text = {*roles.set, *labels, *(name for name, kind in plan.features.items() if kind == "categorical")}
+    grouping = Grouping(roles.set, labels, table.place)
+
+    if table.streamed:
+        cells = _first_pass(table, plan, measured, grouping, typist)
+    else:
+        frame = _whole(table, wanted, text)
+        runs = grouping.add(frame, 0)
+        elements = _elements(frame)
+        cells = {name: (elements[name], None) for name in measured}
+    for series, _ in cells.values():
+        typist.survey(series)
+    features = [name for name in plan.features if plan.renamed or not _is_debris(cells[name][0], table, reading)]
+    typings = [typist.decide(cells[name][0], plan.features[name], cells[name][1]) for name in features]
+    weighing = [typist.decide(cells[roles.weight][0], "numeric")] if roles.weight else []
+    ids, targets, groups = _describe_sets(table, outer, plan, grouping, typist)
+    offsets = offsets_from_sizes(np.pad(grouping.sizes, (0, len(ids) - len(grouping))))
+
+    def convert(columns: Callable[[str], pl.Series], runs: Runs, place: Place) -> tuple[np.ndarray, np.ndarray]:
+        n_rows, order = int(runs.lengths.sum()), stable_order(runs)
+        values = _matrix([_feature(typist, columns(t.column.name), t, place, plan) for t in typings], n_rows)
+        weights = _matrix([_weights(typist, columns(t.column.name), t, place) for t in weighing], n_rows)
+        return (values, weights) if order is None else (values.take(order, axis=0), weights.take(order, axis=0))
+
+    if table.streamed:
+        values = mapped_array((int(offsets[-1]), len(typings)))
+        weights = mapped_array((int(offsets[-1]), len(weighing)))
+        cursor = offsets[:-1].copy()
+        for first_row, batch in _numbered(table.load(list(dict.fromkeys([*roles.set, *measured])), text)):
+            runs, elements = grouping.look_up(batch), _elements(batch)
+            rows = destinations(runs, cursor)
+            values[rows], weights[rows] = convert(elements.get_column, runs, _placer(table, elements, first_row))
+    else:
+        values, weights = convert(lambda name: cells[name][0], runs, _placer(table, elements, 0))
+
+    names = plan.renamed or features
+    return Sets(
+        values,
+        offsets,
+        weights=weights[:, 0] if weighing else None,
+        ids=text_array(ids.get_columns()),
+        target=target_array(targets) if targets else None,
+        groups=None if groups is None else text_array([groups]),
+        columns=tuple(replace(typing.column, name=name) for typing, name in zip(typings, names, strict=True)),
+        roles=replace(roles, target=tuple(column.name for column in targets), group=roles.group or plan.outer.group),
+    )
+
+
+def _label_names(roles: Roles) -> list[str]:
+    return list(dict.fromkeys([*roles.target, *filter(None, [roles.group])]))
+
+
+def _whole(table: Table, wanted: Sequence[str], text: set[str]) -> pl.DataFrame:
+    frames = list(table.load(wanted, text))
+    if not sum(map(len, frames)):
+        raise InputError(f"{table.source} has no rows of data. Check that it is the right file, and whole.")
+    return pl.concat(frames)
+
+
+def _numbered(batches: Iterable[pl.DataFrame]) -> Iterator[tuple[int, pl.DataFrame]]:
+    first_row = 0
+    for batch in batches:
+        if len(batch):
+            yield first_row, batch
+        first_row += len(batch)
+
+
+def _elements(batch: pl.DataFrame) -> pl.DataFrame:
+    return batch.filter(batch[PRESENT]) if PRESENT in batch else batch
+
+
+def _placer(table: Table, batch: pl.DataFrame, first_row: int) -> Place:
+    return lambda row: table.place(batch[ROW][row] if ROW in batch else first_row + row)
+
+
+def _first_pass(table: Table, plan: Plan, measured: list[str], grouping: Grouping, typist: Typist) -> Cells:
+    """Group a streamed table, and count the distinct cells of the columns whose type depends on them."""
+    roles = plan.roles
+    head = _elements(next(iter(table.load([*dict.fromkeys([*roles.set, *measured])], ()))))
+    cells: Cells = {name: (head[name].head(1000).rechunk(), None) for name in measured}
+    counted = [name for name in measured if is_text(head[name].dtype) or plan.features.get(name) == "categorical"]
+    tallies = {name: _tally(head[name].clear()) for name in counted}
+    del head
+    for first_row, batch in _numbered(table.load([*dict.fromkeys([*roles.set, *_label_names(roles), *counted])], ())):
+        grouping.add(batch, first_row)
+        if grouping.n_disagreements > 2 * len(grouping) + 1000:  # Fail before a varying target fills the memory.
+            _labels(table, roles, grouping, typist)
+        elements = _elements(batch) if counted else batch
+        for name, tally in tallies.items():
+            if len(tally) <= limits.MAX_CATEGORIES + 1:
+                tallies[name] = pl.concat([tally, _tally(elements[name])]).group_by("cell").agg(pl.sum("count"))
+    return cells | {name: (tally["cell"].alias(name), tally["count"]) for name, tally in tallies.items()}
+
+
+def _tally(series: pl.Series) -> pl.DataFrame:
+    return series.alias("cell").value_counts().cast({"count": pl.Int64})
+
+
+def _is_debris(series: pl.Series, table: Table, reading: Reading) -> bool:
+    """Whether a column without a name is empty or numbers the rows, as trailing separators and pandas leave them."""
+    if not is_unnamed(series.name):
+        return False
+    if series.null_count() == len(series) or (series.dtype == pl.String and not series.str.strip_chars().ne("").any()):
+        return True
+    text = series.cast(pl.String).str.strip_chars().str.strip_suffix(".0")
+    if series.name == table.names[0] or (series.dtype.is_integer() and series.name == table.names[-1]):
+        if text.cast(pl.Int64, strict=False).null_count() == 0 or text.n_unique() == len(text):
+            reading.guess(f"The column without a name ({shown(series.name)}) is a row index, and is left out.")
+            return True
+    reading.doubt(f"A column has no name, and is used as the feature {shown(series.name)}. --ignore leaves it out.")
+    return False
+
+
+def _labels(table: Table, roles: Roles, grouping: Grouping, typist: Typist) -> list[pl.Series]:
+    """Each set's targets, then its group."""
+    labeller = Labeller(grouping.labels, grouping.ids, typist, table.place)
+    return [*map(labeller.target, roles.target), *map(labeller.group, filter(None, [roles.group]))]
+
+
+def _describe_sets(
+    table: Table, outer: Table | None, plan: Plan, grouping: Grouping, typist: Typist
+) -> tuple[pl.DataFrame, list[pl.Series], pl.Series | None]:
+    """Ids, targets and groups. Sets that only the table of targets names come last, and are empty."""
+    ids, labels = grouping.ids, _labels(table, plan.roles, grouping, typist)
+    groups = labels.pop() if plan.roles.group else None
+    if outer is not None:
+        ids, labels = _join(table, outer, plan, ids, typist.reading)
+        if plan.outer.group:
+            groups = labels.pop()
+        elif groups is not None:  # An empty set has no row to name its group, and is one of its own.
+            groups = pl.concat([groups, ("set " + ids.to_series()[len(groups) :]).alias(groups.name)])
+    if plan.target_optional and any(column.null_count() for column in labels):
+        labels = []
+    for column in labels:
+        require(column, ids, "target", (outer or table).source)
+    if groups is not None:
+        require(groups, ids, "group", (outer if outer and plan.outer.group else table).source)
+    return ids, labels, groups
+
+
+def _join(
+    table: Table, outer: Table, plan: Plan, ids: pl.DataFrame, reading: Reading
+) -> tuple[pl.DataFrame, list[pl.Series]]:
+    wanted = [*dict.fromkeys([*plan.outer.set, *_label_names(plan.outer)])]
+    grouping = Grouping(plan.outer.set, _label_names(plan.outer), lambda row: f"{outer.place(row)} of {outer.source}")
+    grouping.add(_whole(outer, wanted, set(wanted)), 0)
+    labels = _labels(outer, plan.outer, grouping, Typist(reading, outer.decimal_comma))
+    keys = [str(index) for index in range(ids.width)]
+    ours, theirs = (pl.DataFrame(dict(zip(keys, frame, strict=True))) for frame in (ids, grouping.ids))
+    theirs = theirs.with_row_index(ROW)
+    matched = ours.join(theirs, on=keys, how="left", maintain_order="left")
+    empty = theirs.join(ours, on=keys, how="anti", maintain_order="left")
+    if matched[ROW].null_count() and not plan.target_optional:
+        unused = f" It has {set_name(select(empty, keys).drop(ROW), 0)}, which has no rows." if len(empty) else ""
+        raise InputError(
+            f"{outer.source} has no target for set {set_name(ids, matched[ROW].is_null().arg_true()[0])} "
+            f"({matched[ROW].null_count():,} of {len(ids):,} sets lack one).{unused} Ids are compared as text: spell them "
+            "alike in both files, and give every set its target."
+        )
+    if len(empty):
+        note = f"{len(empty):,} ids of {outer.source} have no rows in {table.source}, and are empty sets."
+        (reading.doubt if len(empty) * 10 > len(ids) else reading.guess)(note)
+    joined = pl.concat([matched, empty.select(matched.columns)])
+    return joined.select(keys), [column.gather(joined[ROW]) for column in labels]
+
+
+def _feature(typist: Typist, series: pl.Series, typing: Typing, place: Place, plan: Plan) -> pl.Series:
+    free = plan.features[series.name] is None
+    cure = f", or --categorical {shown(series.name)} if the column holds categories" if free else ""
+    return typist.convert(series, typing, place, cure=cure)
+
+
+def _weights(typist: Typist, series: pl.Series, typing: Typing, place: Place) -> pl.Series:
+    weights = typist.convert(series, typing, place)
+    if len(bad := (weights.fill_nan(None) < 0).fill_null(True).arg_true()):
+        cell = "missing" if series[bad[0]] is None else shown(series[bad[0]])
+        raise InputError(
+            f"Column {shown(series.name)}, {place(bad[0])}: the weight is {cell}. "
+            "A weight is a multiplicity: give a number that is 0 or more."
+        )
+    return weights
+
+
+def _matrix(columns: list[pl.Series], n_rows: int) -> np.ndarray:
+    if not columns:
+        return np.empty((n_rows, 0))
+    return pl.DataFrame(columns).to_numpy(order="c", writable=True)

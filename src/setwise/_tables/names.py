@@ -1,0 +1,101 @@
+"""Column names: cleaning a header, and finding the column that a user or a model means."""
+
+import difflib
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from setwise._tables.limits import check_columns
+from setwise._tables.table import listed, shown
+from setwise.errors import InputError
+
+Names = str | int | Sequence[str | int] | None
+
+# What pandas, R and spreadsheets leave in place of a name.
+_UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__|\.\.\.\d+")
+_MADE_UP = re.compile(r"unnamed_\d+")
+
+
+def clean_names(header: Sequence[object], source: str) -> list[str]:
+    """Strip each name, call a nameless column ``unnamed_<position>``, and refuse a name that occurs twice."""
+    check_columns(len(header), source)
+    names = [unicodedata.normalize("NFC", str(name)).replace("\ufeff", "").strip() for name in header]
+    names = [f"unnamed_{place}" if _UNNAMED.fullmatch(name) else name for place, name in enumerate(names, 1)]
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InputError(
+                f"{source} has {count} columns named {shown(name)}. Rename them, or pass --no-header if that row is data."
+            )
+    return names
+
+
+def is_unnamed(name: str) -> bool:
+    return bool(_MADE_UP.fullmatch(name))
+
+
+def position_names(count: int) -> list[str]:
+    return [f"column_{place}" for place in range(1, count + 1)]
+
+
+def is_default(names: Sequence[str]) -> bool:
+    """Whether these are the names that `Sets` gives to the columns of a bare array."""
+    return all(name == str(index) for index, name in enumerate(names))
+
+
+def fold(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+
+
+class Finder:
+    """Looks names up exactly, then despite case and spaces, then despite ``_`` and ``-`` too."""
+
+    def __init__(self, names: Sequence[str], source: str, *, by_position: bool = False) -> None:
+        self.names, self.source, self.by_position = list(names), source, by_position
+        self._exact = set(names)
+        self._near: list[dict[str, list[str]]] = [defaultdict(list), defaultdict(list)]
+        for name in names:
+            for level, key in zip(self._near, _keys(name), strict=True):
+                level[key].append(name)
+
+    def get(self, name: str) -> str | None:
+        if name in self._exact:
+            return name
+        for level, key in zip(self._near, _keys(name), strict=True):
+            found = level.get(key, [])
+            if len(found) > 1:
+                raise InputError(f"In {self.source}, {shown(name)} could mean {listed(found)}. Spell it exactly.")
+            if found:
+                return found[0]
+        if self.by_position and re.fullmatch(r"-?[1-9][0-9]{0,8}", name) and abs(int(name)) <= len(self.names):
+            return self.names[int(name) - (int(name) > 0)]
+        return None
+
+    def find(self, name: str, purpose: str) -> str:
+        found = self.get(name)
+        if found is not None:
+            return found
+        folded = {fold(other): other for other in self.names}
+        nearest = difflib.get_close_matches(fold(name), folded, n=1, cutoff=0.55)
+        hint = f"Did you mean {shown(folded[nearest[0]])}? " if nearest and not self.by_position else ""
+        if self.by_position:
+            hint = "It was read without a header: give a position, or pass --header if its first row holds names. "
+        raise InputError(
+            f"{self.source} has no column {shown(name)} ({purpose}). {hint}Its columns are {listed(self.names, 12)}."
+        )
+
+    def split(self, names: Names) -> list[str]:
+        """A name, names with commas between them, or a sequence, as a list."""
+        if names is None:
+            return []
+        if isinstance(names, str):
+            return [names] if self.get(names) else [part.strip() for part in names.split(",") if part.strip()]
+        return [str(names)] if isinstance(names, int) else [str(name) for name in names]
+
+    def find_all(self, names: Names, purpose: str) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.find(name, purpose) for name in self.split(names)))
+
+
+def _keys(name: str) -> tuple[str, str]:
+    folded = fold(name)
+    return folded, re.sub(r"(?<=\w)[ _-](?=\w)", "_", folded)

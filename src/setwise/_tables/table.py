@@ -1,0 +1,126 @@
+"""What each format hands to the rest of the reader: named columns, loaded on request, one row per element."""
+
+import warnings
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import polars as pl
+
+from setwise._sets import Roles
+from setwise._tables.limits import check_columns
+from setwise.errors import InputError, SetwiseError, SetwiseWarning
+
+# Two columns that a loaded frame may carry besides the user's. No cleaned name starts with a space.
+ROW = " row"  # The row of the source that this one came from, where that is not its position.
+PRESENT = " present"  # False in the one row that stands in for an empty set.
+# The set column of a format that has one entry a set and no ids.
+DEFAULT_SET = "set_id"
+
+
+@dataclass
+class Reading:
+    """The reader options of one call (see `read_sets`), and what was guessed and doubted on the way."""
+
+    format: str | None = None
+    separator: str | None = None
+    decimal_comma: bool | None = None
+    encoding: str | None = None
+    header: bool | None = None
+    skip_rows: int | None = None
+    sheet: str | None = None
+    missing: tuple[str, ...] = ()
+    padding: float | None = None
+    guesses: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+
+    def guess(self, text: str) -> None:
+        if text not in self.guesses:
+            self.guesses.append(text)
+
+    def doubt(self, text: str) -> None:
+        if text not in self.doubts:
+            self.doubts.append(text)
+
+    def warn(self) -> None:
+        """Raise the doubts as warnings, on the line that called the reader."""
+        for text in self.doubts:
+            warnings.warn(text, SetwiseWarning, stacklevel=3)
+
+
+def row_place(row: int) -> str:
+    return f"row {row + 1}"
+
+
+@dataclass
+class Table:
+    """An opened source.
+
+    Attributes:
+        source: What messages call it.
+        names: Its columns, stripped and distinct.
+        load: ``load(names, text)`` yields frames with those columns. Those in ``text`` must keep their spelling.
+        place: Says where the source's row with this index is.
+        defaults: The roles that the format itself gives.
+        categorical: Columns that the format declares categorical.
+        optional: Columns that are features only if asked for by name.
+        nested: Whether the source has one entry a set.
+        streamed: Whether ``load`` yields bounded batches. If not, it yields one frame.
+        headerless: Whether columns are named by position.
+        decimal_comma: The decimal mark that the format suggests for text such as 1,234, or None if it suggests none.
+    """
+
+    source: str
+    names: list[str]
+    load: Callable[[Sequence[str], Collection[str]], Iterable[pl.DataFrame]]
+    place: Callable[[int], str] = row_place
+    defaults: Roles = field(default_factory=Roles)
+    categorical: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
+    nested: bool = False
+    streamed: bool = False
+    headerless: bool = False
+    decimal_comma: bool | None = False
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame, source: str) -> "Table":
+        """Wrap a frame whose names are already clean."""
+        names = [name for name in frame.columns if name not in (ROW, PRESENT)]
+        check_columns(len(names), source)
+        return cls(source, names, lambda wanted, text: [select(frame, wanted)])
+
+
+def select(frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+    """Take columns by their literal names (``frame.select`` reads ``*`` and ``^...$`` as patterns)."""
+    extra = [name for name in (ROW, PRESENT) if name in frame and name not in names]
+    return pl.DataFrame([frame.get_column(name) for name in (*names, *extra)])
+
+
+def quoted(source: Path) -> str:
+    return f"'{source}'"
+
+
+def shown(cell: object) -> str:
+    """Quote a cell or a name for a message."""
+    text = str(cell)
+    return f"'{text}'" if len(text) <= 60 else f"'{text[:57]}...'"
+
+
+def listed(names: Sequence[object], most: int = 8) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(shown, names[:most])) + more
+
+
+@contextmanager
+def library_errors(source: str, kind: str) -> Iterator[None]:
+    """Turn whatever another library's parser raises on a damaged file into one clear error."""
+    try:
+        yield
+    except (SetwiseError, MemoryError):
+        raise
+    except (Exception, pl.exceptions.PanicException) as error:
+        cause = (str(error).strip().splitlines() or [type(error).__name__])[0][:200]
+        raise InputError(
+            f"Cannot read {source} as {kind}: {cause}. Check that it is whole, or save it again."
+        ) from error
