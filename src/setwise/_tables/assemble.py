@@ -27,7 +27,7 @@ def assemble(table: Table, outer: Table | None, plan: Plan, reading: Reading) ->
     measured = list(dict.fromkeys([*plan.features, *filter(None, [roles.weight])]))
     wanted = list(dict.fromkeys([*roles.set, *labels, *measured]))
     text = {*roles.set, *labels, *(name for name, kind in plan.features.items() if kind == "categorical")}
-    grouping = Grouping(roles.set, labels, table.place)
+    grouping = Grouping(roles.set, labels, table.place, nested=table.nested)
 
     if table.streamed:
         cells = _first_pass(table, plan, measured, grouping, typist)
@@ -82,7 +82,7 @@ def _whole(table: Table, wanted: Sequence[str], text: set[str]) -> pl.DataFrame:
     frames = list(table.load(wanted, text))
     if not sum(map(len, frames)):
         raise InputError(f"{table.source} has no rows of data. Check that it is the right file, and whole.")
-    return pl.concat(frames)
+    return frames[0]
 
 
 def _numbered(batches: Iterable[pl.DataFrame]) -> Iterator[tuple[int, pl.DataFrame]]:
@@ -109,7 +109,9 @@ def _first_pass(table: Table, plan: Plan, measured: list[str], grouping: Groupin
     counted = [name for name in measured if is_text(head[name].dtype) or plan.features.get(name) == "categorical"]
     tallies = {name: _tally(head[name].clear()) for name in counted}
     del head
-    for first_row, batch in _numbered(table.load([*dict.fromkeys([*roles.set, *_label_names(roles), *counted])], ())):
+    # A nested table's lists give the sizes of its sets.
+    needed = [*dict.fromkeys([*roles.set, *_label_names(roles), *(measured if table.nested else counted)])]
+    for first_row, batch in _numbered(table.load(needed, ())):
         grouping.add(batch, first_row)
         if grouping.n_disagreements > 2 * len(grouping) + 1000:  # Fail before a varying target fills the memory.
             _labels(table, roles, grouping, typist)

@@ -205,8 +205,21 @@ class _Parsed:
         return max(self.point.count(), 0 if self.comma is None else self.comma.count())
 
 
+def _parse_plain(text: pl.Series, reading: Reading) -> _Parsed | None:
+    """The usual long column, at the cost of one cast: numbers with a decimal point, and words for missing."""
+    if len(text) <= 4096 or _parse(text.head(1024), reading).mark is not False:
+        return None
+    point = text.cast(pl.Float64, strict=False).fill_nan(None)
+    absent = point.is_null()
+    if blank_missing(text.filter(absent), reading, MISSING_NUMBERS).count():
+        return None
+    return _Parsed(text.set(absent, None), point, mark=False)
+
+
 def _parse(series: pl.Series, reading: Reading) -> _Parsed:
     text = as_text(series)
+    if (plain := _parse_plain(text, reading)) is not None:
+        return plain
     # Columns of words repeat a few cells many times: parse each once.
     if len(text) > 4096 and text.head(4096).n_unique() < 256 and len(cells := text.unique()) * 8 < len(text):
         few = _parse(cells, reading)

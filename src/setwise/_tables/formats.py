@@ -1,23 +1,79 @@
-"""Choosing a source's reader."""
+"""Choosing a source's reader: by its first bytes, then by its name, then by its first lines."""
 
 import os
+import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
-from setwise._tables.names import clean_names
-from setwise._tables.table import Reading, Table
+from setwise._tables import frames, padded
+from setwise._tables.arff import open_arff
+from setwise._tables.delimited import open_delimited
+from setwise._tables.jsonl import open_jsonl
+from setwise._tables.parquet import open_parquet
+from setwise._tables.table import Reading, Table, quoted, shown
+from setwise._tables.text import read_text
+from setwise._tables.workbook import open_workbook
+from setwise._tables.xyz import open_xyz
 from setwise.errors import InputError
+
+_TEXT = {"csv": open_delimited, "jsonl": open_jsonl, "arff": open_arff, "xyz": open_xyz}
+_BINARY = {"parquet": open_parquet, "xlsx": open_workbook, "npz": padded.open_npz}
+_ALIASES = {"tsv": "csv", "json": "jsonl", "ndjson": "jsonl", "extxyz": "xyz", "npy": "npz", "pq": "parquet"}
 
 
 def open_table(source: Any, reading: Reading) -> Table:
     if isinstance(source, str | os.PathLike):
         path = Path(source)
-        if not path.exists():
-            raise InputError(f"There is no file at '{path}'. Check the path.")
-        frame = pl.read_parquet(path) if path.suffix == ".parquet" else pl.read_csv(path, infer_schema=False)
-    else:
-        frame = source.clone() if isinstance(source, pl.DataFrame) else pl.from_pandas(source)
-    frame.columns = clean_names(frame.columns, "The table")
-    return Table.of(frame, "The table")
+        try:
+            return _open_path(path, reading)
+        except OSError as error:
+            raise InputError(f"Cannot read {quoted(path)}: {error.strerror or error}. Check the path.") from error
+    if frames.is_frame(source):
+        return frames.open_frame(source)
+    if isinstance(source, Mapping):
+        return padded.open_arrays(source, "The dictionary of arrays", reading)
+    return padded.open_in_memory(source, reading)
+
+
+def _open_path(path: Path, reading: Reading) -> Table:
+    kind = reading.format and _ALIASES.get(reading.format.lower(), reading.format.lower())
+    if kind and kind not in _TEXT | _BINARY:
+        raise InputError(f"--format {shown(reading.format)} is not one of {', '.join(_TEXT | _BINARY)}.")
+    if path.is_dir():
+        return open_parquet(path, reading)
+    if not path.exists():
+        raise InputError(f"There is no file at {quoted(path)}. Check the path.")
+    # A pipe can be read only once, and is taken to be text.
+    if path.is_file() and (binary := kind or _binary_kind(path)) in _BINARY:
+        return _BINARY[binary](path, reading)
+    data = read_text(path, reading)
+    return _TEXT[kind if kind in _TEXT else _text_kind(data)](data, quoted(path), reading)
+
+
+def _binary_kind(path: Path) -> str:
+    with path.open("rb") as file:
+        start = file.read(512)
+    if start.startswith(b"PAR1") and (b"\0" in start or path.suffix.lower() in (".parquet", ".pq")):
+        return "parquet"
+    if start.startswith(b"\x93NUMPY"):
+        return "npz"
+    if start.startswith(b"PK\x03\x04"):
+        first = start[30 : 30 + int.from_bytes(start[26:28], "little")]
+        if first.endswith(b".npy"):
+            return "npz"
+        return "" if path.suffix.lower() == ".zip" else "xlsx"
+    if start.startswith(b"\xd0\xcf\x11\xe0"):
+        raise InputError(f"{quoted(path)} is an old or password-protected workbook. Save it as plain .xlsx or as CSV.")
+    return ""
+
+
+def _text_kind(data: bytes) -> str:
+    start = data[: 2**16]
+    if re.match(rb'\s*+(?:\{\s*+["}]|\[\s*+[{\]])', start):
+        return "jsonl"
+    if re.match(rb"(?:\s++|%[^\n]*+)*+@relation\b", start, re.IGNORECASE):
+        return "arff"
+    if re.match(rb"\s*+(?:[0-9]++[ \t]*+\n[^\n]*+\n[ \t]*+\S++(?:[ \t]++\S++){3}|0[ \t]*+\n[^\n]*=)", start):
+        return "xyz"
+    return "csv"

@@ -8,7 +8,7 @@ import polars as pl
 
 from setwise._sets import offsets_from_sizes
 from setwise._tables.numbers import as_text
-from setwise._tables.table import PRESENT, ROW, select, shown
+from setwise._tables.table import PRESENT, ROW, shown
 from setwise.errors import InputError
 
 SET = " set"
@@ -29,7 +29,10 @@ class Grouping:
     Ids are looked up by a 64-bit hash, and then compared in full.
     """
 
-    def __init__(self, id_names: Sequence[str], label_names: Sequence[str], place: Callable[[int], str]) -> None:
+    def __init__(
+        self, id_names: Sequence[str], label_names: Sequence[str], place: Callable[[int], str], *, nested: bool = False
+    ) -> None:
+        self._nested = nested
         self._id_names, self._label_names, self._place = list(id_names), list(label_names), place
         self._hashes, self._numbers = np.empty(0, np.uint64), np.empty(0, np.int64)
         self._ids, self._firsts = pl.DataFrame(), pl.DataFrame()
@@ -41,7 +44,7 @@ class Grouping:
 
     def add(self, batch: pl.DataFrame, first_row: int) -> Runs:
         """Take in a batch whose first row has index ``first_row`` in the source."""
-        starts, lengths = _runs(batch, [*self._id_names, *self._label_names])
+        starts, lengths = _runs(batch, [*self._id_names, *self._label_names, *[ROW] * (self._nested and ROW in batch)])
         rows = batch[ROW].gather(starts).to_numpy().astype(np.int64) if ROW in batch else starts + first_row
         ids = self._clean_ids(batch, starts)
         for column in ids:
@@ -57,6 +60,8 @@ class Grouping:
         if len(new) < len(sets):
             if not self._ids[sets].equals(ids):
                 raise InputError("Two set ids have the same 64-bit hash. Rename the sets, for example by a prefix.")
+            if self._nested and ROW in batch:
+                self._refuse_repeats(ids, labels[ROW], self._firsts[ROW].gather(sets))
             differs = pl.repeat(False, len(sets), eager=True)
             for name in self._label_names:
                 differs |= labels[name].ne_missing(self._firsts[name].gather(sets))
@@ -84,6 +89,14 @@ class Grouping:
     @property
     def n_disagreements(self) -> int:
         return sum(map(len, self._others))
+
+    def _refuse_repeats(self, ids: pl.DataFrame, rows: pl.Series, firsts: pl.Series) -> None:
+        for index in (rows != firsts).arg_true()[:1]:
+            raise InputError(
+                f"The id {shown(', '.join(map(str, ids.row(index))))} stands at {self._place(firsts[index])} and at "
+                f"{self._place(rows[index])}, and in this shape each entry is a whole set. Give each its own id, or name "
+                "more columns in --set. If a list is one element's vector, give its values a column each."
+            )
 
     def _clean_ids(self, batch: pl.DataFrame, starts: np.ndarray) -> pl.DataFrame:
         columns = [batch[name] if len(starts) == len(batch) else batch[name].gather(starts) for name in self._id_names]
@@ -134,7 +147,7 @@ def destinations(runs: Runs, cursor: np.ndarray) -> np.ndarray:
 
 
 def _runs(batch: pl.DataFrame, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-    watched = select(batch, list(dict.fromkeys(names))).drop(ROW, strict=False)
+    watched = pl.DataFrame([batch[name] for name in dict.fromkeys([*names, *[PRESENT] * (PRESENT in batch)])])
     columns = [pl.nth(index) for index in range(watched.width)]
     changes = pl.any_horizontal(column.slice(1).ne_missing(column.slice(0, len(batch) - 1)) for column in columns)
     starts = np.concatenate([[0], watched.select(changes.arg_true()).to_series().to_numpy().astype(np.int64) + 1])

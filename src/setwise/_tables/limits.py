@@ -17,14 +17,14 @@ BATCH_CELLS = 4_000_000
 def check_columns(count: int, source: str) -> None:
     if count > MAX_COLUMNS:
         raise LimitError(
-            f"{source} has {count:,} columns, and the limit is {MAX_COLUMNS:,}. "
+            f"{source} has more than {MAX_COLUMNS:,} columns, which is the limit. "
             "Give one row per element, or keep fewer columns."
         )
 
 
 def check_unpacked(size: int, source: str) -> None:
     """Refuse a file that must be held whole and would take ``size`` bytes."""
-    limit = min(MAX_UNPACKED_BYTES, _memory() // 2)
+    limit = min(MAX_UNPACKED_BYTES, _memory() // 4)
     if size > limit:
         raise LimitError(
             f"{source} unpacks to more than {limit / 2**30:.3g} GiB, the limit for a file that is read whole. "
@@ -36,4 +36,4 @@ def _memory() -> int:
     try:
         return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     except (AttributeError, ValueError, OSError):
-        return 2 * MAX_UNPACKED_BYTES
+        return 4 * MAX_UNPACKED_BYTES

@@ -12,6 +12,7 @@ from setwise.errors import InputError
 
 Names = str | int | Sequence[str | int] | None
 
+USUAL_SETS = ("set_id", "set", "bag_id", "bag")
 # What pandas, R and spreadsheets leave in place of a name.
 _UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__|\.\.\.\d+")
 _MADE_UP = re.compile(r"unnamed_\d+")

@@ -6,6 +6,7 @@ from typing import Any
 
 from setwise._sets import Sets
 from setwise._tables.assemble import assemble
+from setwise._tables.doubts import check_sets
 from setwise._tables.formats import open_table
 from setwise._tables.names import Names
 from setwise._tables.roles import Asked, Like, make_plan
@@ -102,6 +103,7 @@ def _read(source: Any, targets: Any, asked: Asked, reading: Reading) -> Sets:
         outer = open_table(targets, own)
     sets = assemble(table, outer, make_plan(table, outer, asked, reading), reading)
     if asked.like is None:
+        check_sets(sets, reading)
         return sets
     known, found = asked.like.roles, sets.roles
     roles = replace(

@@ -5,11 +5,10 @@ from typing import Protocol
 
 from setwise._sets import Column, Roles
 from setwise._tables.cells import Kind
-from setwise._tables.names import Finder, Names, is_default
+from setwise._tables.names import USUAL_SETS, Finder, Names, is_default
 from setwise._tables.table import Reading, Table, listed, shown
 from setwise.errors import InputError
 
-_USUAL_SETS = ("set_id", "set", "bag_id", "bag")
 _USUAL_TARGETS = ("target", "label")
 
 
@@ -57,15 +56,16 @@ class Plan:
 
 def make_plan(table: Table, outer: Table | None, asked: Asked, reading: Reading) -> Plan:
     finder, like = _finder(table), asked.like
-    weight = _one(finder, asked.weight if asked.weight is not None or not like else like.roles.weight, "weight")
+    weight = _one(finder, asked.weight or (table.defaults if like is None else like.roles).weight, "weight")
     plan = Plan(Roles(set=_set_columns(table, finder, asked, reading), weight=weight))
     ignored = finder.find_all(asked.ignore, "--ignore")
     categorical = finder.find_all(asked.categorical, "--categorical")
     positions = finder.find_all(asked.positions, "--positions")
     if outer is None:
+        group = asked.group or (table.defaults.group if like is None else None)
         claimed = {*plan.roles.set, weight, *ignored, *categorical, *positions}
         target = _target_columns(table, finder, asked, claimed, reading)
-        plan.roles = replace(plan.roles, target=target, group=_one(finder, asked.group, "group"))
+        plan.roles = replace(plan.roles, target=target, group=_one(finder, group, "group"))
     else:
         _plan_outer(plan, finder, outer, asked, reading)
         ignored += tuple(found for name in plan.outer.target if (found := finder.get(name)))
@@ -78,7 +78,7 @@ def make_plan(table: Table, outer: Table | None, asked: Asked, reading: Reading)
     if like is not None:
         _plan_like(plan, table, finder, like, free, reading)
         return plan
-    if left_out := [name for name in table.optional if name not in taken and name not in categorical]:
+    if left_out := [name for name in table.optional[table.numbered :] if name not in taken and name not in categorical]:
         reading.guess(f"Not used as features: {listed(left_out)}.")
     if asked.positions is None and set(table.defaults.positions) <= set(free) - set(categorical):
         positions = table.defaults.positions
@@ -103,16 +103,22 @@ def _one(finder: Finder, names: Names, role: str) -> str | None:
 def _set_columns(table: Table, finder: Finder, asked: Asked, reading: Reading) -> tuple[str, ...]:
     if names := finder.find_all(asked.set, "--set"):
         return names
-    known = asked.like.roles.set if asked.like else ()
+    known = () if asked.like is None else asked.like.roles.set
     if known and (not table.defaults.set or all(map(finder.get, known))):
         return finder.find_all(known, "the model's set column; --set names another")
-    names = table.defaults.set or tuple(filter(None, map(finder.get, _USUAL_SETS)))[:1]
+    names = table.defaults.set or tuple(filter(None, map(finder.get, USUAL_SETS)))[:1]
     if not names:
         raise InputError(
             f"Which column of {table.source} says what set a row belongs to? Pass --set. "
             f"Its columns are {listed(table.names, 12)}."
         )
-    reading.guess(f"Sets are named by {listed(names)} (--set overrules this).")
+    note = f"Sets are named by {listed(names)} (--set overrules this)."
+    if table.numbered:
+        note = "Sets are numbered from 0, for want of a column of ids (--set names one)."
+    if known and known != names:
+        reading.doubt(f"{table.source} has no column {listed(known)}. {note}")
+    else:
+        reading.guess(note)
     return names
 
 
@@ -123,8 +129,11 @@ def _target_columns(
         names = finder.split(asked.target)
         from_model = asked.like is not None and tuple(names) == asked.like.roles.target
         # An array's or an ARFF file's target has no name of the user's choosing.
-        if not (from_model and table.defaults.target and not all(map(finder.get, names)) and not table.optional):
+        if not (from_model and table.defaults.target and not all(map(finder.get, names))):
             return finder.find_all(names, "--target")
+        reading.doubt(
+            f"{table.source} has no column {listed(names)}, so {listed(table.defaults.target)} is the target."
+        )
     elif asked.like is not None:
         return ()
     usual = table.defaults.target or tuple(filter(None, map(finder.get, _USUAL_TARGETS)))[:1]

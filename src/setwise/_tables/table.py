@@ -9,7 +9,6 @@ from pathlib import Path
 import polars as pl
 
 from setwise._sets import Roles
-from setwise._tables.limits import check_columns
 from setwise.errors import InputError, SetwiseError, SetwiseWarning
 
 # Two columns that a loaded frame may carry besides the user's. No cleaned name starts with a space.
@@ -66,6 +65,7 @@ class Table:
         categorical: Columns that the format declares categorical.
         optional: Columns that are features only if asked for by name.
         nested: Whether the source has one entry a set.
+        numbered: Whether its first column is `DEFAULT_SET`, made up by counting those entries.
         streamed: Whether ``load`` yields bounded batches. If not, it yields one frame.
         headerless: Whether columns are named by position.
         decimal_comma: The decimal mark that the format suggests for text such as 1,234, or None if it suggests none.
@@ -79,16 +79,10 @@ class Table:
     categorical: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
     nested: bool = False
+    numbered: bool = False
     streamed: bool = False
     headerless: bool = False
     decimal_comma: bool | None = False
-
-    @classmethod
-    def of(cls, frame: pl.DataFrame, source: str) -> "Table":
-        """Wrap a frame whose names are already clean."""
-        names = [name for name in frame.columns if name not in (ROW, PRESENT)]
-        check_columns(len(names), source)
-        return cls(source, names, lambda wanted, text: [select(frame, wanted)])
 
 
 def select(frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:

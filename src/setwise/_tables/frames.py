@@ -1,0 +1,156 @@
+"""Typed columns, from data frames and Parquet. With list columns, each row is a set."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from setwise._tables.limits import check_columns
+from setwise._tables.names import clean_names
+from setwise._tables.nested import common_sizes, numbering, spread, uneven_vectors, with_set_column
+from setwise._tables.table import DEFAULT_SET, Table, library_errors, row_place, select
+
+# From a stored column to one of its features: struct fields by name, and positions in an element's vector.
+Route = tuple[str | int, ...]
+
+
+def is_frame(source: Any) -> bool:
+    return isinstance(source, pl.DataFrame | pl.LazyFrame) or (
+        hasattr(source, "columns") and hasattr(source, "schema") or hasattr(source, "iloc")
+    )
+
+
+def open_frame(source: Any) -> Table:
+    name = "The data frame"
+    with library_errors("the data frame", "a table"):
+        if isinstance(source, pl.LazyFrame):
+            source = source.collect()
+        frame = _from_pandas(source, name) if hasattr(source, "iloc") else pl.DataFrame(source).clone()
+    frame.columns = clean_names(frame.columns, name)
+    return typed_table(name, frame, lambda stored: [select(frame, stored)])
+
+
+def typed_table(source: str, head: pl.DataFrame, batches: Callable[[Sequence[str]], Iterable[pl.DataFrame]]) -> Table:
+    """A table whose ``batches`` of stored columns have the types of ``head``."""
+    routes = [(column.name, route) for column in head for route in _routes(column, column.name, source, False)]
+    counts = Counter(_short_name(*found) for found in routes)
+    labels = [
+        short if counts[short := _short_name(stored, route)] == 1 else ".".join(map(str, (stored, *route)))
+        for stored, route in routes
+    ]
+    origin = dict(zip(clean_names(labels, source), routes, strict=True))
+    flat = not any(column.dtype.is_nested() for column in head)
+
+    def load(wanted: Sequence[str], text: Collection[str]) -> Iterator[pl.DataFrame]:
+        first_row, chosen = 0, {name: origin[name] for name in wanted if name in origin}
+        for batch in batches(list(dict.fromkeys(stored for stored, _ in chosen.values())) or head.columns[:1]):
+            yield (
+                batch
+                if flat
+                else _unpack(batch, chosen, DEFAULT_SET in wanted and DEFAULT_SET not in origin, first_row)
+            )
+            first_row += len(batch)
+
+    table = Table(source, list(origin), load)
+    lists = any(
+        _follow(head[stored].head(0), route)[1] is not None
+        for stored, route in routes
+        if head[stored].dtype.is_nested()
+    )
+    return with_set_column(table) if lists else table
+
+
+def _is_list(series: pl.Series) -> bool:
+    return isinstance(series.dtype, pl.List | pl.Array)
+
+
+def _as_list(series: pl.Series) -> pl.Series:
+    return series.arr.to_list() if isinstance(series.dtype, pl.Array) else series
+
+
+def _items(series: pl.Series) -> pl.Series:
+    lists = _as_list(series)
+    filled = lists.filter(lists.list.len() > 0)
+    return filled.explode() if len(filled) else pl.Series(series.name, [], dtype=lists.dtype.inner)  # type: ignore[attr-defined]
+
+
+def _routes(series: pl.Series, stored: str, source: str, in_list: bool) -> list[Route]:
+    if isinstance(series.dtype, pl.Struct):
+        fields = series.struct.unnest()
+        return [(field.name, *route) for field in fields for route in _routes(field, stored, source, in_list)]
+    if not _is_list(series):
+        return [()]
+    if not in_list:
+        return _routes(_items(series), stored, source, True)
+    width = int(_as_list(series).list.len().drop_nulls().to_numpy().max(initial=0))
+    check_columns(width, source)
+    return [(index, width) for index in range(width)]
+
+
+def _short_name(stored: str, route: Route) -> str:
+    name = next((step for step in reversed(route) if isinstance(step, str)), stored)
+    return f"{name}_{route[-2]}" if route and isinstance(route[-1], int) else name
+
+
+def _follow(series: pl.Series, route: Route) -> tuple[pl.Series, np.ndarray | None]:
+    """One feature's cells, and each row's number of them if they came from a list."""
+    stored, lengths, steps = series.name, None, list(route)
+    while True:
+        if _is_list(series) and lengths is None:
+            lengths, series = _as_list(series).list.len().fill_null(0).to_numpy(), _items(series)
+        elif not steps:
+            return series, lengths
+        elif isinstance(steps[0], str):
+            series = series.struct.unnest()[str(steps.pop(0))]
+        else:
+            vectors = _as_list(series)
+            if (vectors.list.len() != steps[1]).any():
+                raise uneven_vectors(stored)
+            return vectors.list.get(int(steps[0]), null_on_oob=True), lengths
+
+
+def _unpack(batch: pl.DataFrame, chosen: dict[str, tuple[str, Route]], number: bool, first_row: int) -> pl.DataFrame:
+    per_set, per_element, lengths = [numbering(len(batch), first_row)] * number, [], {}
+    for name, (stored, route) in chosen.items():
+        cells, sizes = _follow(batch[stored], route)
+        (per_set if sizes is None else per_element).append(cells.alias(name))
+        if sizes is not None:
+            lengths[name] = sizes
+    if not lengths:
+        return pl.DataFrame(per_set)
+    return spread(per_set, per_element, common_sizes(lengths, lambda row: row_place(first_row + row)), first_row)
+
+
+def _from_pandas(frame: Any, source: str) -> pl.DataFrame:
+    """Convert column by column, which needs no pyarrow. A named index becomes columns."""
+    frame = frame.to_frame() if frame.ndim == 1 else frame
+    if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
+        frame = frame.reset_index(level=levels)
+    names = clean_names(list(frame.columns), source)
+    return pl.DataFrame([_pandas_column(name, frame.iloc[:, index]) for index, name in enumerate(names)])
+
+
+def _pandas_column(name: str, column: Any) -> pl.Series:
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        return pl.Series(name, column.to_numpy())
+    cells = [None if absent else cell for cell, absent in zip(column.tolist(), column.isna().tolist(), strict=True)]
+    kinds = set(map(type, cells)) - {type(None)}
+    if kinds and kinds <= {list, tuple, np.ndarray}:
+        lists = [cell.tolist() if isinstance(cell, np.ndarray) else cell and list(cell) for cell in cells]
+        return (
+            pl.Series(name, [[] if cell == () else cell for cell in lists], strict=False)
+            if not _mixed(lists)
+            else pl.Series(name, lists, dtype=pl.List(pl.Float64))
+        )
+    if str(column.dtype) == "category":
+        return pl.Series(name, [None if cell is None else str(cell) for cell in cells], dtype=pl.Categorical)
+    if len(kinds) == 1 and column.dtype.kind != "c" and not kinds & {int, bytes}:
+        return pl.Series(name, cells)
+    return pl.Series(name, [None if cell is None else str(cell) for cell in cells], dtype=pl.String)
+
+
+def _mixed(lists: list[Any]) -> bool:
+    """Whether lists hold both integers and floats, which Polars would round to the first that it meets."""
+    return {type(item) for cell in lists if cell for item in cell} - {type(None)} == {int, float}

@@ -1,0 +1,147 @@
+"""From a file's bytes to UTF-8 with line feeds: unpacking, decoding and line ends."""
+
+import bz2
+import codecs
+import gzip
+import io
+import lzma
+import re
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from setwise._tables import limits
+from setwise._tables.table import Reading, library_errors, listed, quoted, shown
+from setwise.errors import InputError, LimitError
+
+_CHUNK = 2**24
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_UTF8_LETTER = re.compile(rb"[\xc3-\xc5][\x80-\xbf]|\xe2\x80[\x80-\xbf]")
+
+
+def read_text(path: Path, reading: Reading) -> bytes:
+    source = quoted(path)
+    limits.check_unpacked(path.stat().st_size, source)
+    data = _unpack(path.read_bytes(), source)
+    data = _to_utf8(data, source, reading)
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if data.endswith((b"\x1a", b"\x1a\n")):  # The end-of-file mark of DOS.
+        data = data.rstrip(b"\x1a\n")
+    _check_lines(data, source)
+    if not re.search(rb"\S", data):
+        raise InputError(f"{source} is empty. Check that it is the right file.")
+    if b"\0" in data:
+        raise InputError(
+            f"{source} is not text, nor Parquet, xlsx or NPZ; or it is damaged. Save it in one of those formats, "
+            "or pass --encoding if it is text."
+        )
+    return data
+
+
+def _unpack(data: bytes, source: str) -> bytes:
+    opener: Callable[[io.BytesIO], Any]
+    if data.startswith(b"\x1f\x8b"):
+        opener = gzip.open
+    elif data.startswith(b"BZh") and data[4:10] == b"1AY&SY":
+        opener = bz2.open
+    elif data.startswith(b"\xfd7zXZ"):
+        opener = lzma.open
+    elif data.startswith(b"PK\x03\x04"):
+        opener = lambda file: _only_member(file, source)  # noqa: E731
+    else:
+        return data
+    with library_errors(source, "a compressed file"):
+        chunks, size, line = [], 0, 0
+        with opener(io.BytesIO(data)) as file:
+            while chunk := file.read(_CHUNK):
+                size += len(chunk)
+                line = 0 if b"\n" in chunk or b"\r" in chunk else line + len(chunk)
+                limits.check_unpacked(size, source)
+                if line > limits.MAX_LINE_BYTES:
+                    raise _long_line(source)
+                # A file that unpacks to far more than tables do is measured to its end before any of it is kept.
+                if size <= _CHUNK + 50 * len(data):
+                    chunks.append(chunk)
+        if size == sum(map(len, chunks)):
+            return b"".join(chunks)
+        with opener(io.BytesIO(data)) as file:
+            return file.read()
+
+
+def _only_member(file: io.BytesIO, source: str) -> Any:
+    archive = zipfile.ZipFile(file)
+    names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")]
+    if len(names) != 1:
+        raise InputError(f"{source} holds {len(names)} files ({listed(names)}). Unpack it, and give one of them.")
+    return archive.open(names[0])
+
+
+def _to_utf8(data: bytes, source: str, reading: Reading) -> bytes:
+    encoding = reading.encoding or _wide_encoding(data)
+    if encoding is None:
+        data = data.removeprefix(codecs.BOM_UTF8)
+        if (bad := _first_invalid(data)) is None:
+            return data
+        if _UTF8_LETTER.search(data):
+            line = data.count(b"\n", 0, bad) + 1
+            raise InputError(
+                f"{source}, line {line}: this is not UTF-8, though other parts of the file seem to be. "
+                "Save it in one encoding, or pass --encoding."
+            )
+        encoding = "cp1252"
+    try:
+        text = data.decode(encoding).removeprefix("\ufeff").encode()
+    except UnicodeError as error:
+        raise InputError(
+            f"{source} is not valid {encoding} text (at byte {getattr(error, 'start', 0):,}). "
+            "Pass --encoding with the one that it was saved in."
+        ) from error
+    except (LookupError, ValueError) as error:
+        raise InputError(f"--encoding {shown(encoding)} is not known. Try utf-8, utf-16 or cp1252.") from error
+    if reading.encoding is None:
+        reading.guess(f"{source} is read as {encoding} text (--encoding overrules this).")
+    return text
+
+
+def _wide_encoding(data: bytes) -> str | None:
+    for mark, encoding in _MARKS.items():
+        if data.startswith(mark):
+            return encoding
+    even, odd = data[:2048:2].count(0), data[1:2048:2].count(0)
+    if max(even, odd) * 4 > min(len(data), 2048) and min(even, odd) * 10 < max(even, odd):
+        return "utf-16-be" if even > odd else "utf-16-le"
+    return None
+
+
+def _first_invalid(data: bytes) -> int | None:
+    if data.isascii():
+        return None
+    start = 0
+    while start < len(data):
+        try:
+            start += codecs.utf_8_decode(data[start : start + _CHUNK], "strict", start + _CHUNK >= len(data))[1]
+        except UnicodeDecodeError as error:
+            return start + error.start
+    return None
+
+
+def _check_lines(data: bytes, source: str) -> None:
+    start = 0
+    while len(data) - start > limits.MAX_LINE_BYTES:
+        start = data.rfind(b"\n", start, start + limits.MAX_LINE_BYTES + 1) + 1
+        if not start:
+            raise _long_line(source)
+
+
+def _long_line(source: str) -> LimitError:
+    return LimitError(
+        f"{source} has a line longer than {limits.MAX_LINE_BYTES / 2**20:g} MiB, which is the limit. "
+        "Give one row per element, or save it as Parquet."
+    )

@@ -1,0 +1,87 @@
+"""xlsx workbooks."""
+
+import re
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from setwise._tables import limits
+from setwise._tables.layout import SAMPLE_ROWS, find_layout
+from setwise._tables.names import Finder
+from setwise._tables.table import ROW, Reading, Table, library_errors, listed, quoted, select, shown
+from setwise.errors import InputError
+
+_CELL = re.compile(rb'<(?:\w+:)?c\s[^>]*?\br="([A-Z]+)([0-9]+)"')
+_BYTES_A_CELL = 32
+
+
+def open_workbook(path: Path, reading: Reading) -> Table:
+    import fastexcel
+
+    source = quoted(path)
+    with library_errors(source, "an xlsx workbook"):
+        _check_size(path, source)
+        book = fastexcel.read_excel(path.read_bytes())
+        name = _choose_sheet(book, source, reading)
+        text, numbers = (
+            book.load_sheet(name, header_row=None, skip_rows=0, dtypes=kind).to_polars() for kind in ("string", "float")
+        )
+    source = f"{source}, sheet {shown(name)}," if len(book.sheet_names) > 1 else source
+    limits.check_columns(text.width, source)
+    # As text, a cell's number is rounded to nine decimals; as a number, the text 007 is 7.
+    columns = [_exact(*pair) for pair in zip(text, numbers, strict=True)]
+    frame = pl.DataFrame(columns).with_row_index(ROW).slice(max(reading.skip_rows or 0, 0))
+    if columns:
+        frame = frame.filter(pl.any_horizontal(pl.exclude(ROW).str.strip_chars() != ""))
+    sample = [(row[0], [(cell or "").strip() for cell in row[1:]]) for row in frame.head(SAMPLE_ROWS).iter_rows()]
+    layout = find_layout(sample, source, reading)
+    body = frame.filter(pl.col(ROW) >= layout.first)
+    body.columns = [ROW, *layout.names]
+    return Table(
+        source,
+        layout.names,
+        lambda wanted, text: [select(body, wanted)],
+        place=lambda row: f"row {row + 1} of the sheet",
+        headerless=layout.headerless,
+    )
+
+
+def _exact(text: pl.Series, numbers: pl.Series) -> pl.Series:
+    rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False) & numbers.is_finite()
+    return numbers.cast(pl.String).zip_with(rounded.fill_null(False), text)
+
+
+def _check_size(path: Path, source: str) -> None:
+    """A sheet is held as a full grid, so one far-off cell costs as much as all the cells before it."""
+    with zipfile.ZipFile(path) as archive:
+        limits.check_unpacked(sum(member.file_size for member in archive.infolist()), source)
+        for member in archive.namelist():
+            if "worksheets/" in member and member.endswith(".xml"):
+                letters, last_row = {b"A"}, 0
+                for cell in _CELL.finditer(archive.read(member)):
+                    letters.add(cell[1])
+                    last_row = max(last_row, int(cell[2]))
+                last = max(letters, key=lambda name: (len(name), name))
+                width = sum((letter - 64) * 26**power for power, letter in enumerate(reversed(last)))
+                limits.check_unpacked(width * last_row * _BYTES_A_CELL, source)
+
+
+def _choose_sheet(book: Any, source: str, reading: Reading) -> str:
+    names = book.sheet_names
+    if reading.sheet is not None:
+        if (found := Finder(names, source, by_position=True).get(str(reading.sheet))) is None:
+            raise InputError(f"{source} has no sheet {shown(reading.sheet)}. Its sheets are {listed(names)}.")
+        return found
+    if len(names) == 1:
+        return names[0]
+    sheets = [book.load_sheet(name, header_row=None, dtypes="string") for name in names]
+    sizes = {sheet.name: sheet.height * sheet.width for sheet in sheets if sheet.visible == "visible" and sheet.height}
+    chosen = max(sizes, key=sizes.__getitem__, default=names[0])
+    if others := [name for name in sizes if name != chosen]:
+        reading.doubt(
+            f"{source} has several sheets. The largest, {shown(chosen)}, is read, and not {listed(others)}. "
+            "Pass --sheet to choose."
+        )
+    return chosen
