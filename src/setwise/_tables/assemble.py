@@ -12,7 +12,7 @@ from setwise._tables.cells import Place, Typing, Typist
 from setwise._tables.grouping import Grouping, Runs, destinations, stable_order
 from setwise._tables.labels import Labeller, require, set_name, target_array, text_array
 from setwise._tables.names import is_unnamed
-from setwise._tables.numbers import is_text
+from setwise._tables.numbers import is_text, looks_numeric
 from setwise._tables.roles import Plan
 from setwise._tables.storage import mapped_array
 from setwise._tables.table import PRESENT, ROW, Reading, Table, select, shown
@@ -38,10 +38,10 @@ def assemble(table: Table, outer: Table | None, plan: Plan, reading: Reading) ->
         cells = {name: (elements[name], None) for name in measured}
     for series, _ in cells.values():
         typist.survey(series)
+    ids, targets, groups = _describe_sets(table, outer, plan, grouping, typist)
     features = [name for name in plan.features if plan.renamed or not _is_debris(cells[name][0], table, reading)]
     typings = [typist.decide(cells[name][0], plan.features[name], cells[name][1]) for name in features]
     weighing = [typist.decide(cells[roles.weight][0], "numeric")] if roles.weight else []
-    ids, targets, groups = _describe_sets(table, outer, plan, grouping, typist)
     offsets = offsets_from_sizes(np.pad(grouping.sizes, (0, len(ids) - len(grouping))))
 
     def convert(columns: Callable[[str], pl.Series], runs: Runs, place: Place) -> tuple[np.ndarray, np.ndarray]:
@@ -134,7 +134,8 @@ def _is_debris(series: pl.Series, table: Table, reading: Reading) -> bool:
         return True
     text = series.cast(pl.String).str.strip_chars().str.strip_suffix(".0")
     if series.name == table.names[0] or (series.dtype.is_integer() and series.name == table.names[-1]):
-        if text.cast(pl.Int64, strict=False).null_count() == 0 or text.n_unique() == len(text):
+        named_rows = text.n_unique() == len(text) and not looks_numeric(text[0] or "")
+        if named_rows or not text.cast(pl.Int64, strict=False).null_count():
             reading.guess(f"The column without a name ({shown(series.name)}) is a row index, and is left out.")
             return True
     reading.doubt(f"A column has no name, and is used as the feature {shown(series.name)}. --ignore leaves it out.")

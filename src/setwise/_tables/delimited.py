@@ -184,9 +184,7 @@ class _Body:
             schema = {name: pl.Float64 if name in numbers else pl.String for name in names}
             frame = pl.read_csv(data, separator=separator, schema=schema, quote_char='"' if quotes else None, **options)  # type: ignore[arg-type]
             # Polars fills a short row with nulls, so only a null in the last column can hide one.
-            if not frame[names[-1]].null_count() and not (
-                quotes and frame[names[0]].eq_missing("" if names[0] not in numbers else None).any()
-            ):
+            if not frame[names[-1]].null_count() and not _may_be_blank(frame[names[0]]):
                 return frame
             lines = _lines(data, options).fill_null("")
         except pl.exceptions.PolarsError:
@@ -228,6 +226,10 @@ class _Body:
             self.reading.doubt(f"{self.source}, line {notes[0]}{_more(notes)}: not a row of the table, and skipped.")
         frame = pl.DataFrame(rows, schema=dict.fromkeys(names, pl.String), orient="row")
         return frame.hstack([pl.Series(ROW, lines, dtype=pl.Int64)])
+
+
+def _may_be_blank(column: pl.Series) -> bool:
+    return bool(column.null_count()) or (column.dtype == pl.String and str(column.min())[:1] <= " ")
 
 
 def _lines(data: bytes, options: dict) -> pl.Series:

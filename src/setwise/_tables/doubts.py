@@ -12,9 +12,12 @@ _FEWEST_SETS = 20
 _MARKERS = (-999.0, -9999.0, -99999.0)
 
 
-def check_sets(sets: Sets, reading: Reading) -> None:
+def check_total(sets: Sets, reading: Reading) -> None:
     if sets.ids.ndim == 1 and len(sets) > 1 and str(sets.ids[-1]).lower() in ("total", "totals", "sum", "grand total"):
         reading.doubt(f"The last set is called {shown(sets.ids[-1])}. If that row adds up the others, remove it.")
+
+
+def check_features(sets: Sets, reading: Reading) -> None:
     sample = _sample(sets)
     if not len(sample.values):
         return

@@ -48,7 +48,7 @@ def _open_path(path: Path, reading: Reading) -> Table:
     if path.is_file() and (binary := kind or _binary_kind(path)) in _BINARY:
         return _BINARY[binary](path, reading)
     data = read_text(path, reading)
-    return _TEXT[kind if kind in _TEXT else _text_kind(data)](data, quoted(path), reading)
+    return _TEXT[kind if kind in _TEXT else _text_kind(data, path)](data, quoted(path), reading)
 
 
 def _binary_kind(path: Path) -> str:
@@ -68,7 +68,7 @@ def _binary_kind(path: Path) -> str:
     return ""
 
 
-def _text_kind(data: bytes) -> str:
+def _text_kind(data: bytes, path: Path) -> str:
     start = data[: 2**16]
     if re.match(rb'\s*+(?:\{\s*+["}]|\[\s*+[{\]])', start):
         return "jsonl"
@@ -76,4 +76,5 @@ def _text_kind(data: bytes) -> str:
         return "arff"
     if re.match(rb"\s*+(?:[0-9]++[ \t]*+\n[^\n]*+\n[ \t]*+\S++(?:[ \t]++\S++){3}|0[ \t]*+\n[^\n]*=)", start):
         return "xyz"
-    return "csv"
+    named = path.name.lower().removesuffix(".gz").rpartition(".")[2]
+    return {"json": "jsonl", "jsonl": "jsonl", "ndjson": "jsonl", "arff": "arff", "extxyz": "xyz"}.get(named, "csv")

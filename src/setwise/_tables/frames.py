@@ -18,7 +18,7 @@ Route = tuple[str | int, ...]
 
 def is_frame(source: Any) -> bool:
     return isinstance(source, pl.DataFrame | pl.LazyFrame) or (
-        hasattr(source, "columns") and hasattr(source, "schema") or hasattr(source, "iloc")
+        (hasattr(source, "columns") and hasattr(source, "schema")) or hasattr(source, "iloc")
     )
 
 

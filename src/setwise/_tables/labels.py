@@ -34,7 +34,7 @@ class Labeller:
             return series
         if series.dtype.is_numeric():
             return self._numbers(series)
-        text = blank_missing(as_text(series), typist.reading, MISSING_LABELS)
+        text = blank_missing(as_text(series), typist.reading, MISSING_LABELS).str.normalize("NFC")
         words = text.drop_nulls().unique().sort().to_list()
         if len(words) <= 16:
             truth = [TRUTH.get(word.lower(), {"0": 0, "1": 1}.get(canonical(word))) for word in words]

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from setwise._tables.names import USUAL_SETS, clean_names, position_names
+from setwise._tables.names import USUAL_SETS, clean_names, fold, position_names
 from setwise._tables.numbers import MISSING_NUMBERS, looks_numeric
 from setwise._tables.table import Reading
 from setwise.errors import InputError
@@ -33,11 +33,9 @@ def find_layout(sample: Sequence[Row], source: str, reading: Reading) -> Layout:
     width = usual_width(rows)
     numeric = _numeric_columns(rows, width)
     start = 0 if reading.skip_rows is not None else _first_row(rows, width, numeric)
-    header = reading.header if reading.header is not None else _is_header(rows[start:], numeric)
+    header = reading.header if reading.header is not None else _is_header(rows[start:], numeric, reading.expected)
     if start:
-        note = (
-            f"Lines 1 to {rows[start - 1][0] + 1} of {source} are titles, and are skipped (--skip-rows overrules this)."
-        )
+        note = f"The table in {source} starts at line {rows[start][0] + 1}, below a title (--skip-rows overrules this)."
         data_like = any(looks_numeric(cell) for _, cells in rows[:start] for cell in cells)
         (reading.doubt if data_like and not header else reading.guess)(note)
     line, cells = rows[start]
@@ -66,8 +64,9 @@ def usual_width(rows: Sequence[Row]) -> int:
 def _numeric_columns(rows: Sequence[Row], width: int) -> list[int]:
     """Some of the columns whose cells are mostly numbers: those at either end of a wide table."""
     half, found = _PROBED_COLUMNS // 2, []
+    full = [row for _, row in rows[1:] or rows if _filled(row) * 2 > width]
     for column in sorted({*range(min(width, half)), *range(max(width - half, 0), width)}):
-        cells = [row[column] for _, row in rows[1:] or rows if len(row) > column and _filled(row) * 2 > width]
+        cells = [row[column] for row in full if len(row) > column]
         numbers = sum(map(looks_numeric, cells))
         if numbers and numbers >= sum(map(_is_word, cells)):
             found.append(column)
@@ -109,18 +108,17 @@ def _first_row(rows: Sequence[Row], width: int, numeric: list[int]) -> int:
     return best or 0
 
 
-def _is_header(rows: Sequence[Row], numeric: list[int]) -> bool:
+def _is_header(rows: Sequence[Row], numeric: list[int], expected: Sequence[str]) -> bool:
     cells = rows[0][1]
-    if _words(cells, numeric) or len(rows) == 1:
-        return not all(map(looks_numeric, cells[1:] or cells)) or bool(_words(cells, numeric))
-    numbers = [cell for cell in cells if looks_numeric(cell)]
-    recurs = any(
-        cell == row[column]
+    recurring = {
+        cell
         for _, row in rows[1:]
-        for column, cell in enumerate(cells[: min(len(row), _PROBED_COLUMNS)])
-        if _is_word(cell)
-    )
-    if numbers:  # Names such as set,0,1,2 from a frame of unnamed features.
-        counting = len(numbers) > 1 and numbers == [str(index) for index in range(len(numbers))]
-        return counting and not recurs and len(numbers) < _filled(cells) and any(cell in USUAL_SETS for cell in cells)
-    return not recurs
+        for cell, below in zip(cells[:_PROBED_COLUMNS], row, strict=False)
+        if cell == below and _is_word(cell)
+    }
+    known = {fold(name) for name in (*expected, *USUAL_SETS) if not looks_numeric(name)}
+    if any(fold(cell) in known and cell not in recurring for cell in cells):
+        return True
+    if len(rows) == 1 or not numeric:
+        return not recurring and not any(map(looks_numeric, cells))
+    return _words(cells, numeric) > sum(looks_numeric(cells[column]) for column in numeric if column < len(cells))

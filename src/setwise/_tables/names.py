@@ -23,12 +23,18 @@ def clean_names(header: Sequence[object], source: str) -> list[str]:
     check_columns(len(header), source)
     names = [unicodedata.normalize("NFC", str(name)).replace("\ufeff", "").strip() for name in header]
     names = [f"unnamed_{place}" if _UNNAMED.fullmatch(name) else name for place, name in enumerate(names, 1)]
+    names = [_no_pattern(name) for name in names]
     for name, count in Counter(names).items():
         if count > 1:
             raise InputError(
                 f"{source} has {count} columns named {shown(name)}. Rename them, or pass --no-header if that row is data."
             )
     return names
+
+
+def _no_pattern(name: str) -> str:
+    """Polars takes ``*`` and ``^...$`` for patterns even inside a Series, so such a name gets brackets."""
+    return f"({name})" if name == "*" or (name.startswith("^") and name.endswith("$")) else name
 
 
 def is_unnamed(name: str) -> bool:
@@ -60,7 +66,7 @@ class Finder:
                 level[key].append(name)
 
     def get(self, name: str) -> str | None:
-        if name in self._exact:
+        if name in self._exact or (name := _no_pattern(name)) in self._exact:
             return name
         for level, key in zip(self._near, _keys(name), strict=True):
             found = level.get(key, [])

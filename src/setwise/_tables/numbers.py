@@ -1,6 +1,7 @@
 """Numbers as people write them: decimal commas, thousands separators, and the words for missing."""
 
 import re
+import unicodedata
 
 import polars as pl
 
@@ -42,7 +43,7 @@ def parse_numbers(text: pl.Series, *, decimal_comma: bool) -> pl.Series:
     frame = text.str.replace("−", "-", literal=True).to_frame("text").select(bare.alias("text"))
     if decimal_comma:
         frame = frame.select(pl.when(~cell.str.contains(".", literal=True)).then(cell.str.replace(",", ".")))
-    return frame.to_series().cast(pl.Float64, strict=False).fill_nan(None)
+    return frame.to_series().cast(pl.Float64, strict=False).fill_nan(None).alias(text.name)
 
 
 def blank_missing(text: pl.Series, reading: Reading, words: tuple[str, ...]) -> pl.Series:
@@ -63,7 +64,7 @@ def canonical(cell: str) -> str:
         return whole[2] if whole[1] != "-" or whole[2] == "0" else f"-{whole[2]}"
     if _DECIMAL.fullmatch(cell) and ("." in cell or "+" in cell or "-" in cell):  # 1E5 and 2E10 may be codes.
         return number_text(float(cell))
-    return cell.lower() if cell.lower() in ("true", "false") else cell
+    return cell.lower() if cell.lower() in ("true", "false") else unicodedata.normalize("NFC", cell)
 
 
 def number_text(value: float) -> str:

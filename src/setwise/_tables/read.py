@@ -6,7 +6,7 @@ from typing import Any
 
 from setwise._sets import Sets
 from setwise._tables.assemble import assemble
-from setwise._tables.doubts import check_sets
+from setwise._tables.doubts import check_features, check_total
 from setwise._tables.formats import open_table
 from setwise._tables.names import Names
 from setwise._tables.roles import Asked, Like, make_plan
@@ -96,14 +96,17 @@ def _words(missing: Any) -> tuple[str, ...]:
 
 
 def _read(source: Any, targets: Any, asked: Asked, reading: Reading) -> Sets:
+    named = asked.set if asked.set is not None or asked.like is None else asked.like.roles.set
+    reading.expected = _words(named)
     table, outer = open_table(source, reading), None
     if targets is not None:
         # Options that describe a layout belong to the first file; the second is worked out by itself.
         own = replace(reading, format=None, separator=None, header=None, skip_rows=None, sheet=None)
         outer = open_table(targets, own)
     sets = assemble(table, outer, make_plan(table, outer, asked, reading), reading)
+    check_total(sets, reading)
     if asked.like is None:
-        check_sets(sets, reading)
+        check_features(sets, reading)
         return sets
     known, found = asked.like.roles, sets.roles
     roles = replace(

@@ -31,6 +31,7 @@ class Reading:
     sheet: str | None = None
     missing: tuple[str, ...] = ()
     padding: float | None = None
+    expected: tuple[str, ...] = ()  # Names that the caller gave for the set column: a row with one is a header.
     guesses: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
 
@@ -86,7 +87,7 @@ class Table:
 
 
 def select(frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
-    """Take columns by their literal names (``frame.select`` reads ``*`` and ``^...$`` as patterns)."""
+    """Take these columns, and `ROW` and `PRESENT` if the frame has them."""
     extra = [name for name in (ROW, PRESENT) if name in frame and name not in names]
     return pl.DataFrame([frame.get_column(name) for name in (*names, *extra)])
 

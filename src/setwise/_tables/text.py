@@ -37,10 +37,11 @@ def read_text(path: Path, reading: Reading) -> bytes:
     _check_lines(data, source)
     if not re.search(rb"\S", data):
         raise InputError(f"{source} is empty. Check that it is the right file.")
-    if b"\0" in data:
+    if (nul := data.find(b"\0")) >= 0:
+        line = data.count(b"\n", 0, nul) + 1
         raise InputError(
-            f"{source} is not text, nor Parquet, xlsx or NPZ; or it is damaged. Save it in one of those formats, "
-            "or pass --encoding if it is text."
+            f"{source}, line {line}: a zero byte. The file is damaged, or is not text, Parquet, xlsx or NPZ. "
+            "Remove the byte, save the file in one of those formats, or pass --encoding."
         )
     return data
 

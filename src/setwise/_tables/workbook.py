@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,8 @@ from setwise._tables.names import Finder
 from setwise._tables.table import ROW, Reading, Table, library_errors, listed, quoted, select, shown
 from setwise.errors import InputError
 
-_CELL = re.compile(rb'<(?:\w+:)?c\s[^>]*?\br="([A-Z]+)([0-9]+)"')
+_CELL = re.compile(rb'<(?:\w+:)?c\s[^<>]*?\br="([A-Z]+)([0-9]+)"')
+_BROKEN = re.compile(rb'<c\s[^<>]*?(?:\bt="e"[^<>]*+>|><f[^<>]*+>[^<]*+</f>(?:<v\s*/>|<v></v>)?</c>)')
 _BYTES_A_CELL = 32
 
 
@@ -22,11 +24,12 @@ def open_workbook(path: Path, reading: Reading) -> Table:
 
     source = quoted(path)
     with library_errors(source, "an xlsx workbook"):
-        _check_size(path, source)
+        _survey(path, source, reading)
         book = fastexcel.read_excel(path.read_bytes())
         name = _choose_sheet(book, source, reading)
-        text, numbers = (
-            book.load_sheet(name, header_row=None, skip_rows=0, dtypes=kind).to_polars() for kind in ("string", "float")
+        kinds = ("string", "float", "boolean")
+        text, numbers, flags = (
+            book.load_sheet(name, header_row=None, skip_rows=0, dtypes=k).to_polars() for k in kinds
         )
     source = f"{source}, sheet {shown(name)}," if len(book.sheet_names) > 1 else source
     limits.check_columns(text.width, source)
@@ -39,10 +42,20 @@ def open_workbook(path: Path, reading: Reading) -> Table:
     layout = find_layout(sample, source, reading)
     body = frame.filter(pl.col(ROW) >= layout.first)
     body.columns = [ROW, *layout.names]
+
+    def load(wanted: Sequence[str], as_text: Collection[str]) -> list[pl.DataFrame]:
+        """A column of nothing but number cells needs no decimal mark. Only text cells fail to become booleans."""
+        typed = [
+            number.gather(body[ROW]).alias(name)
+            for name, number, flag in zip(layout.names, numbers, flags, strict=True)
+            if name not in as_text and flag.gather(body[ROW]).count() == body[name].count() > 0
+        ]
+        return [select(body.with_columns(typed), wanted)]
+
     return Table(
         source,
         layout.names,
-        lambda wanted, text: [select(body, wanted)],
+        load,
         place=lambda row: f"row {row + 1} of the sheet",
         headerless=layout.headerless,
     )
@@ -53,14 +66,24 @@ def _exact(text: pl.Series, numbers: pl.Series) -> pl.Series:
     return numbers.cast(pl.String).zip_with(rounded.fill_null(False), text)
 
 
-def _check_size(path: Path, source: str) -> None:
-    """A sheet is held as a full grid, so one far-off cell costs as much as all the cells before it."""
+def _survey(path: Path, source: str, reading: Reading) -> None:
+    """Check the unpacked size, and look for cells that fastexcel would silently leave empty.
+
+    A sheet is held as a full grid, so one far-off cell costs as much as all the cells before it.
+    """
     with zipfile.ZipFile(path) as archive:
         limits.check_unpacked(sum(member.file_size for member in archive.infolist()), source)
         for member in archive.namelist():
             if "worksheets/" in member and member.endswith(".xml"):
                 letters, last_row = {b"A"}, 0
-                for cell in _CELL.finditer(archive.read(member)):
+                xml = archive.read(member)
+                if broken := _BROKEN.search(xml):
+                    where = _CELL.match(broken[0])
+                    reading.doubt(
+                        f"{source} has cells with an error such as #DIV/0!, or with a formula that was never computed"
+                        f"{f', first {(where[1] + where[2]).decode()}' if where else ''}. They are read as missing."
+                    )
+                for cell in _CELL.finditer(xml):
                     letters.add(cell[1])
                     last_row = max(last_row, int(cell[2]))
                 last = max(letters, key=lambda name: (len(name), name))

@@ -1,0 +1,35 @@
+import warnings
+
+import numpy as np
+import pytest
+
+from setwise.errors import SetwiseWarning
+
+
+@pytest.fixture(autouse=True)
+def unexpected_doubts_fail():
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", SetwiseWarning)
+        yield
+
+
+@pytest.fixture
+def write(tmp_path):
+    """``write(text or bytes, name)`` returns the path of a new file."""
+
+    def make(content, name="table.csv"):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return make
+
+
+@pytest.fixture
+def assert_same():
+    def check(found, expected):
+        assert (found.columns, found.roles) == (expected.columns, expected.roles)
+        for name in ("values", "offsets", "weights", "ids", "target", "groups"):
+            np.testing.assert_array_equal(getattr(found, name), getattr(expected, name), err_msg=name)
+
+    return check
