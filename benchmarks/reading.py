@@ -1,7 +1,7 @@
 """Reading time beside a bare Polars read, and the private memory of a streamed read.
 
     python benchmarks/reading.py            1 and 10 million rows, as CSV and as Parquet
-    python benchmarks/reading.py --stream   5 and 50 million rows of Parquet, in order and scattered (needs 8 GB of disk)
+    python benchmarks/reading.py --stream   5 and 50 million rows of Parquet, in order and scattered (8 GB of disk)
     python benchmarks/reading.py --quick    a tenth of the rows
 
 The tables have 8 features, a target, and sets of about 50 rows. Files go to --folder, or to a temporary one.
@@ -97,7 +97,8 @@ def streamed(folder, sizes):
                 result = json.loads(subprocess.check_output([sys.executable, __file__, "--measure", table]))
             seconds.append(result["seconds"])
             print(
-                f"{order:10}{n_rows:>11,} rows, {result['sets']:,} sets: {result['seconds']:.1f} s, {result['gb']:.2f} GB "
+                f"{order:10}{n_rows:>11,} rows, {result['sets']:,} sets: {result['seconds']:.1f} s, "
+                f"{result['gb']:.2f} GB "
                 f"private (target: under {MEMORY_TARGET_GB}, {verdict(result['gb'] < MEMORY_TARGET_GB)})"
             )
         growth = seconds[1] / seconds[0]

@@ -42,5 +42,8 @@ def test_reader_flags_arrive_and_errors_exit_with_2(cli, write):
 
 def test_reading_a_csv_imports_nothing_heavy(write):
     heavy = "{'torch', 'sklearn', 'pandas', 'pyarrow', 'scipy', 'numba', 'fastexcel'}"
-    code = f"import sys; from setwise._tables import read_sets; read_sets(sys.argv[1], set='jet'); print({heavy} & {{*sys.modules}})"
+    code = (
+        "import sys; from setwise._tables import read_sets; read_sets(sys.argv[1], set='jet'); "
+        f"print({heavy} & {{*sys.modules}})"
+    )
     assert subprocess.check_output([sys.executable, "-c", code, write(TABLE)], text=True).strip() == "set()"

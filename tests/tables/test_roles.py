@@ -8,7 +8,10 @@ from setwise._sets import Column, Roles, Sets
 from setwise._tables import read_sets
 from setwise.errors import InputError, SetwiseWarning
 
-TABLE = "run,jet,pt,pdg,w,site,top,mass\n1,0,1.5,211,2,A,1,0.5\n1,1,2.5,-11,1,B,0,7\n2,0,3.5,22,1,B,0,8\n1,0,4.5,22.0,0,A,1.0,0.5\n"
+TABLE = (
+    "run,jet,pt,pdg,w,site,top,mass\n1,0,1.5,211,2,A,1,0.5\n1,1,2.5,-11,1,B,0,7\n2,0,3.5,22,1,B,0,8\n"
+    "1,0,4.5,22.0,0,A,1.0,0.5\n"
+)
 ROLES = {"set": "run,jet", "target": "top", "weight": "w", "group": "site", "categorical": "pdg", "ignore": "mass"}
 
 
@@ -104,6 +107,8 @@ def test_like_matches_nameless_columns_in_order(write):
     with pytest.raises(InputError, match="needs 2 feature columns"):
         read_sets(write("set_id,a,b,c\ns,1,2,3\n"), like=from_arrays)
     named = read_sets(write("set_id,a,b,target\ns,1,2,0\n"))
+    with pytest.warns(SetwiseWarning, match="matched in order"):
+        assert read_sets(write("s,3,4\ns,5,6\n"), like=named, set=1).values.tolist() == [[3, 4], [5, 6]]
     sets = read_sets(np.array([[[5.0, 6.0]]]), like=named)
     assert (sets.columns, sets.values.tolist()) == (named.columns, [[5, 6]])
 

@@ -107,7 +107,10 @@ def test_wrong_arrays(arrays, message):
 
 
 def test_xyz(write):
-    text = "2\nname=007 energy=-1.5 gap=3\nC 0 0 1.5*^-1\nNa 1 0 2D0\n\n0\nname=07 energy=0\n1\nenergy = 2 name='a b'\nH 1 2 3"
+    text = (
+        "2\nname=007 energy=-1.5 gap=3\nC 0 0 1.5*^-1\nNa 1 0 2D0\n\n0\nname=07 energy=0\n1\n"
+        "energy = 2 name='a b'\nH 1 2 3"
+    )
     sets = read_sets(write(text, "frames.xyz"))
     assert (sets.ids.tolist(), sets.sizes.tolist(), sets.target.tolist()) == (
         ["007", "07", "a b"],
@@ -132,7 +135,10 @@ def test_extended_xyz(write):
     )
 
 
-ARFF = "@relation r\n@attribute id {a,b}\n@attribute bag relational\n@attribute x real\n@end bag\n@attribute c {0,1}\n@data\n"
+ARFF = (
+    "@relation r\n@attribute id {a,b}\n@attribute bag relational\n@attribute x real\n@end bag\n"
+    "@attribute c {0,1}\n@data\n"
+)
 
 
 @pytest.mark.parametrize(

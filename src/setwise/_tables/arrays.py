@@ -36,7 +36,7 @@ def as_sets(data: Any) -> Sets:
         )
     if isinstance(array, np.ma.MaskedArray):
         kept = ~np.ma.getmaskarray(array).all(axis=2)
-        return Sets(array.astype(np.float64).filled(np.nan)[kept], offsets_from_sizes(kept.sum(axis=1)))
+        return Sets(np.ma.filled(array.astype(np.float64), np.nan)[kept], offsets_from_sizes(kept.sum(axis=1)))
     n_sets, size, width = array.shape
     return Sets(np.reshape(array, (n_sets * size, width)), np.arange(n_sets + 1) * size)
 

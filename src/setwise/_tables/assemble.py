@@ -185,7 +185,8 @@ def _join(
         unused = f" It has {set_name(select(empty, keys).drop(ROW), 0)}, which has no rows." if len(empty) else ""
         raise InputError(
             f"{outer.source} has no target for set {set_name(ids, matched[ROW].is_null().arg_true()[0])} "
-            f"({matched[ROW].null_count():,} of {len(ids):,} sets lack one).{unused} Ids are compared as text: spell them "
+            f"({matched[ROW].null_count():,} of {len(ids):,} sets lack one).{unused} Ids are "
+            "compared as text: spell them "
             "alike in both files, and give every set its target."
         )
     if len(empty):

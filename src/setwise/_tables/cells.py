@@ -84,7 +84,7 @@ class Typist:
         if marked := missing_numbers(self.reading):
             numbers = numbers.set(numbers.is_in(marked).fill_null(False), None)
         # A finite sum proves that no cell is infinite, and costs less than looking at each.
-        if not np.isfinite(numbers.sum()) and (infinite := numbers.is_infinite()).any():
+        if not np.isfinite(float(numbers.sum())) and (infinite := numbers.is_infinite()).any():
             row = int(infinite.arg_true()[0])
             raise InputError(
                 f"Column {shown(series.name)}, {place(row)}: {shown(series[row])} is infinite. "

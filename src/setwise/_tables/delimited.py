@@ -209,7 +209,8 @@ class _Body:
             if any(cells[width:]) or (len(cells) < width and self.separator in (SPACES, " ")):
                 raise InputError(
                     f"{place}: expected {width} cells, got {len(cells)}. Put quotes around a cell that holds the "
-                    "separator, write NA in an empty one, or pass --separator or --skip-rows if the table was misjudged."
+                    "separator, write NA in an empty one, or pass --separator or --skip-rows if the "
+                    "table was misjudged."
                 )
             if any("\n" in cell and cell.count(self.separator[0]) >= width - 1 > 0 for cell in cells):
                 self.reading.doubt(f"{place}: a quoted cell runs over several lines. Check for a stray quote.")

@@ -1,6 +1,7 @@
 """Warnings about data that was read correctly but would mislead a model. All work on a bounded sample of sets."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -35,11 +36,9 @@ def check_features(sets: Sets, reading: Reading) -> None:
             given = ~np.isnan(cells)
             categories = cells[given].astype(np.int64)
             stems = _stems(column.categories)[categories]
-            leaks = [
-                _decides(categories, t[owner[given]], owner[given]) or _decides(stems, t[owner[given]], owner[given])
-                for t in codes
-            ]
-            if not any(leaks) and _are_names(categories, owner[given]):
+            owners = owner[given]
+            leaks = [any(_decides(keys, t[owners], owners) for keys in (categories, stems)) for t in codes]
+            if not any(leaks) and _are_names(categories, owners):
                 reading.doubt(
                     f"Column {name} looks like names: almost none of its values occurs in two sets, so a model "
                     f"can learn nothing from it. Pass --ignore {name}."
@@ -50,8 +49,9 @@ def check_features(sets: Sets, reading: Reading) -> None:
         else:
             leaks = []
         if any(leaks):
+            target = shown(sets.roles.target[leaks.index(True)])
             reading.doubt(
-                f"Column {name} gives the target away: it alone tells each set's {shown(sets.roles.target[leaks.index(True)])}. "
+                f"Column {name} gives the target away: it alone tells each set's {target}. "
                 f"If it will not be known when predicting, pass --ignore {name}."
             )
         if markers[index] and column.kind == "numeric":
@@ -61,7 +61,8 @@ def check_features(sets: Sets, reading: Reading) -> None:
         if any(_decides(stems, target, np.arange(len(sample))) for target in codes):
             examples = sample.ids[np.unique(stems, return_index=True)[1]].tolist()
             reading.doubt(
-                f"The ids in {listed(sets.roles.set)} give the target away ({listed(examples, 3)}). They are not used as "
+                f"The ids in {listed(sets.roles.set)} give the target away ({listed(examples, 3)}). "
+                "They are not used as "
                 "features; keep every column that is made from them out as well."
             )
 
@@ -82,7 +83,7 @@ def _sample(sets: Sets) -> Sets:
     )
 
 
-def _stems(names: "list[str] | tuple[str, ...]") -> np.ndarray:
+def _stems(names: Sequence[str]) -> np.ndarray:
     """Number names by their first word: MUSK-188 and MUSK-j33 share one."""
     numbers: dict[str, int] = {}
     return np.array(

@@ -112,7 +112,8 @@ def _follow(series: pl.Series, route: Route) -> tuple[pl.Series, np.ndarray | No
 
 
 def _unpack(batch: pl.DataFrame, chosen: dict[str, tuple[str, Route]], number: bool, first_row: int) -> pl.DataFrame:
-    per_set, per_element, lengths = [numbering(len(batch), first_row)] * number, [], {}
+    per_set, lengths = [numbering(len(batch), first_row)] * number, {}
+    per_element: list[pl.Series] = []
     for name, (stored, route) in chosen.items():
         cells, sizes = _follow(batch[stored], route)
         (per_set if sizes is None else per_element).append(cells.alias(name))

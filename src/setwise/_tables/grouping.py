@@ -94,7 +94,8 @@ class Grouping:
         for index in (rows != firsts).arg_true()[:1]:
             raise InputError(
                 f"The id {shown(', '.join(map(str, ids.row(index))))} stands at {self._place(firsts[index])} and at "
-                f"{self._place(rows[index])}, and in this shape each entry is a whole set. Give each its own id, or name "
+                f"{self._place(rows[index])}, and in this shape each entry is a whole set. "
+                "Give each its own id, or name "
                 "more columns in --set. If a list is one element's vector, give its values a column each."
             )
 

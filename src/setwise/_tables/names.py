@@ -27,7 +27,8 @@ def clean_names(header: Sequence[object], source: str) -> list[str]:
     for name, count in Counter(names).items():
         if count > 1:
             raise InputError(
-                f"{source} has {count} columns named {shown(name)}. Rename them, or pass --no-header if that row is data."
+                f"{source} has {count} columns named {shown(name)}. "
+                "Rename them, or pass --no-header if that row is data."
             )
     return names
 

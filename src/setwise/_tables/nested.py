@@ -50,7 +50,7 @@ def numbering(count: int, first: int = 0) -> pl.Series:
 
 
 def with_set_column(table: Table) -> Table:
-    """Mark a table as nested. If no column looks like ids, `DEFAULT_SET` is added, and its ``load`` must supply that."""
+    """Mark a table as nested. If no column looks like ids, add `DEFAULT_SET`, which its ``load`` must supply."""
     finder = Finder(table.names, table.source)
     if found := next(filter(None, map(finder.get, (*USUAL_SETS, "id", "ids"))), None):
         return replace(table, nested=True, defaults=replace(table.defaults, set=(found,)))

@@ -78,12 +78,8 @@ def open_in_memory(source: Any, reading: Reading) -> Table:
     target = [] if sets.target is None else _columns(sets.target, "target", "The sets")
     groups = [] if sets.groups is None else _columns(sets.groups, "group", "The sets")
     weights = [] if sets.weights is None else [pl.Series("weight", sets.weights)]
-    roles = Roles(
-        _names(ids),
-        _names(target),
-        *(part[0].name if part else None for part in (weights, groups)),
-        sets.roles.positions,
-    )
+    weight, group = "weight" if weights else None, "group" if groups else None
+    roles = Roles(_names(ids), _names(target), weight, group, sets.roles.positions)
     return nested_table(
         ids + target + groups, columns + weights, sets.sizes, "The sets", defaults=roles, optional=_names(target)
     )
@@ -152,7 +148,7 @@ def _names(columns: list[pl.Series]) -> tuple[str, ...]:
 
 
 def _columns(array: np.ndarray, name: str, source: str) -> list[pl.Series]:
-    """One column ``name`` from a vector; from a matrix ``name_0``, ``name_1``, ..., or ``0``, ``1``, ... if nameless."""
+    """A vector as the column ``name``; a matrix as ``name_0``, ``name_1``, ..., or ``0``, ``1``, ... if nameless."""
     if array.dtype.kind not in "biufUSO":
         raise InputError(f"{source} holds {array.dtype} values, which are neither real numbers nor text. Convert them.")
     if array.ndim == 2 and (array.shape[1] != 1 or not name):

@@ -95,7 +95,8 @@ def _from_values(array: np.ndarray, source: str, reading: Reading) -> np.ndarray
     run = after if after.sum() >= before.sum() else before
     if inside := int((padded & ~run).sum()):
         reading.doubt(
-            f"In {source}, rows of nothing but {text} at the {'end' if run is after else 'start'} of a set are taken as "
+            f"In {source}, rows of nothing but {text} at the {'end' if run is after else 'start'} of "
+            "a set are taken as "
             f"padding, and {inside:,} such rows elsewhere as elements. Pass --padding {text} to drop those too, "
             "--padding nan to keep all, or store a mask."
         )

@@ -180,13 +180,15 @@ def _plan_like(plan: Plan, table: Table, finder: Finder, like: Like, free: list[
     unread = {*table.defaults.target, *map(finder.get, like.roles.target or _USUAL_TARGETS)}
     free = [name for name in free if name not in unread]
     by_name = Finder(table.names, table.source)
-    if (is_default(wanted) or (free and is_default(free))) and not all(map(by_name.get, wanted)):
+    nameless = is_default(wanted) or (bool(free) and is_default(free))
+    if (nameless or (table.headerless and not any(map(by_name.get, wanted)))) and not all(map(by_name.get, wanted)):
         if len(free) != len(wanted):
             raise InputError(
                 f"The model needs {len(wanted)} feature columns ({listed(wanted)}), and {table.source} has {len(free)} "
                 f"({listed(free)}). Without names they are matched in order: give the same columns, or use --ignore."
             )
-        reading.guess(f"Columns are matched in order: {listed(free)} stand for {listed(wanted)}.")
+        note = f"Columns are matched in order: {listed(free)} stand for {listed(wanted)}."
+        (reading.guess if nameless else reading.doubt)(note)
         found = free
     else:
         found = [by_name.find(name, "which the model needs") for name in wanted]

@@ -16,7 +16,8 @@ def mapped_array(shape: tuple[int, int]) -> np.ndarray:
         return np.zeros(shape)
     free = shutil.disk_usage(folder).free
     refusal = LimitError(
-        f"Reading this table needs {size / 2**30:.3g} GiB of temporary space, and '{folder}' has {free / 2**30:.3g} GiB "
+        f"Reading this table needs {size / 2**30:.3g} GiB of temporary space, and '{folder}' has "
+        f"{free / 2**30:.3g} GiB "
         "free. Set TMPDIR to a folder on a larger disk."
     )
     if size > free:

@@ -64,7 +64,7 @@ def summarise(source: Any, **options: Any) -> Summary:
     sets, reading = read_explained(source, **options)
     reading.warn()
     sizes = sets.sizes
-    targets = [] if sets.target is None else sets.target.reshape(len(sets), -1).T
+    targets = [] if sets.target is None else list(sets.target.reshape(len(sets), -1).T)
     return Summary(
         sets=len(sets),
         rows=len(sets.values),

@@ -25,7 +25,7 @@ def open_workbook(path: Path, reading: Reading) -> Table:
     source = quoted(path)
     with library_errors(source, "an xlsx workbook"):
         _survey(path, source, reading)
-        book = fastexcel.read_excel(path.read_bytes())
+        book: Any = fastexcel.read_excel(path.read_bytes())
         name = _choose_sheet(book, source, reading)
         kinds = ("string", "float", "boolean")
         text, numbers, flags = (

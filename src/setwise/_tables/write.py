@@ -70,7 +70,8 @@ def _escaped(columns: list[pl.Series]) -> list[pl.Series]:
     ]
     if len(cells := pl.concat(changed)):
         warnings.warn(
-            f"A spreadsheet would run {len(cells):,} of the cells as formulas, such as {shown(cells[0])}, so each got an "
+            f"A spreadsheet would run {len(cells):,} of the cells as formulas, such as "
+            f"{shown(cells[0])}, so each got an "
             "apostrophe in front. Pass --no-escape-formulas, or write Parquet, to keep them as they are.",
             SetwiseWarning,
             stacklevel=3,
