@@ -47,7 +47,7 @@ def read_layer(number: int, weight: Any, bias: Any, grid: Grid | None) -> Layer:
     outside = {value for value in values if value not in grid} if grid else set()
     if grid and outside:
         i, j, value = next((i, j, v) for i, row in enumerate(table) for j, v in enumerate(row) if v in outside)
-        shown = float(value) if value.denominator > 10**6 and abs(value) < 1e300 else value
+        shown = float(value) if value.denominator > 10**6 and -1e300 < value < 1e300 else value
         raise InputError(
             f"{name(i, j)} is {shown}, which is not on the grid {grid}: the multiples of {grid.step} from "
             f"{-grid.largest} to {grid.largest}. Round it, or choose another grid or grid=None."

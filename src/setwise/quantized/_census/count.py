@@ -101,11 +101,21 @@ def census(
         # A step finds at most one function for each bias, in each of four mirror images.
         budget.foresee(2 ** int(min(bounds.lower_bits, 4096)) // (4 * grid.size))
         threads = threads or available_threads()
-        plan = make_plan(scope, budget, partitions=partitions, seed=seed, threads=threads)
+        plan = make_plan(scope, budget, partitions=partitions, seed=seed, threads=threads, progress=progress)
         functions = count_functions(
             plan, threads=threads, scheduler=scheduler, checkpoint=checkpoint, progress=progress
         )
         parts = len(plan.partitions)
-    sizes = (None, None, scope.connections) if scope.sparse else (scope.depth, scope.width, None)
-    networks = count_networks(scope)
-    return Census(grid, *sizes, scope.constant_neurons, networks, functions, bounds, parts, budget.work, budget.memory)
+    return Census(
+        grid=grid,
+        depth=scope.depth or None,
+        width=scope.width or None,
+        connections=scope.connections if scope.sparse else None,
+        constant_neurons=scope.constant_neurons,
+        networks=count_networks(scope),
+        functions=functions,
+        bounds=bounds,
+        partitions=parts,
+        estimated_work=budget.work,
+        estimated_bytes=budget.memory,
+    )

@@ -114,8 +114,8 @@ def count_class(
                     table[slot, words + 1] |= bits
                     low = end + 1
     total = 0
-    for slot in range(len(table)):
-        remaining = np.uint64(table[slot, words + 1])
+    for row in range(len(table)):
+        remaining = np.uint64(table[row, words + 1])
         while remaining:
             remaining &= remaining - np.uint64(1)
             total += 1

@@ -50,11 +50,11 @@ class Plan:
         return [(even, odd) for even in half for odd in half]
 
 
-def make_plan(scope: Scope, budget: Budget, *, partitions: int | None, seed: int, threads: int) -> Plan:
+def make_plan(scope: Scope, budget: Budget, *, partitions: int | None, seed: int, threads: int, progress: bool) -> Plan:
     """Walk the hidden layers, estimate the sumsets, and return their plan. No sum is taken yet."""
     grid, width = scope.grid, scope.width if scope.depth > 1 else 1
     neurons = Neurons(grid, scope.depth)
-    pools = [frozenset(neurons.input), *find_pools(neurons, scope.depth, width, budget)]
+    pools = [frozenset(neurons.input), *find_pools(neurons, scope.depth, width, budget, progress=progress)]
     everyone = frozenset().union(*pools)
     pools = pools if width > 1 else [everyone]
     folds = [1] + [width] * (len(pools) - 1)
@@ -87,9 +87,10 @@ def make_plan(scope: Scope, budget: Budget, *, partitions: int | None, seed: int
     budget.foresee(sums // 4)
     modulus = _modulus(wanted)
     row = 8 * (words + 2)
+    tables = min(threads, (modulus // 2 + 1) ** 2) * sums * chunks // modulus**2  # A row for each sum of a partition.
     budget.spend(
         (sums * chunks // (4 if modulus > 1 else 1) + prefixes * width) * (1 + words // 4) + singles * modulus**2 // 4,
-        row * (len(terms) + 2 * prefixes + threads * 4 * sums * chunks // modulus**2) + 16 * len(groups) * modulus**2,
+        row * (len(terms) + 2 * prefixes + tables) + 16 * len(groups) * modulus**2,
     )
 
     keys = np.zeros((len(terms), words + 1), np.int64)

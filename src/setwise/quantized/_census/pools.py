@@ -4,17 +4,19 @@ Every function of depth 2 or more is a bias plus a weighted sum of ``width`` neu
 as multisets of functions, each met once, and a pool inside another is dropped, for it leads to nothing new.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import combinations_with_replacement
 
+from setwise._render.terminal import progress_bar
 from setwise.quantized._census.neurons import Neurons, Pool, State, multisets
 from setwise.quantized._census.scope import FORM_STEPS, Budget
 from setwise.quantized._forms import Form
 
-_SAMPLE = 8
+_SAMPLE = 32
+_LONG_WALK = 500_000  # Functions to build, past which a layer shows its progress.
 
 
-def find_pools(neurons: Neurons, depth: int, width: int, budget: Budget) -> list[Pool]:
+def find_pools(neurons: Neurons, depth: int, width: int, budget: Budget, *, progress: bool) -> list[Pool]:
     """Return pools that cover the last hidden layer of every network of depth 2 to ``depth``."""
     known = _Cover()
     seen: set[State] = set()
@@ -26,10 +28,14 @@ def find_pools(neurons: Neurons, depth: int, width: int, budget: Budget) -> list
         seen.update(states)
         forms = sum(map(neurons.count_rows, states))
         budget.foresee(forms * FORM_STEPS * (remaining + 1))  # Later layers are taken to cost no less than this one.
-        if len(states) > _SAMPLE:
-            budget.foresee(_next_stage(neurons, states, width, last=not remaining))
+        if len(states) > 8:
+            following, memory = _next_stage(neurons, states, width, last=not remaining)
+            # Each later layer is taken to multiply the work as the next does. Single neurons repeat too often for that.
+            growth = max(following // (forms * FORM_STEPS), 1) if width > 1 else 1
+            budget.foresee(following * growth ** min(max(remaining - 1, 0), 64), memory)
         budget.spend_forms(forms)
-        frontier = known.extend(map(neurons.pool, states))
+        shown = progress and forms > _LONG_WALK
+        frontier = known.extend(_pools_after(neurons, states, f"Layer {depth - 1 - remaining}", progress=shown))
         if not frontier:
             break
     return _Cover().extend(known.pools)
@@ -38,19 +44,30 @@ def find_pools(neurons: Neurons, depth: int, width: int, budget: Budget) -> list
 def layers_from(pools: list[Pool], width: int, budget: Budget) -> list[State]:
     """Return the distinct layers of ``width`` neurons that come from one of ``pools``."""
     budget.spend_forms(sum(multisets(len(pool), width) for pool in pools) * (1 + width // 8))
-    return sorted({state for pool in pools for state in combinations_with_replacement(sorted(pool), width)})
+    return list(dict.fromkeys(state for pool in pools for state in combinations_with_replacement(sorted(pool), width)))
 
 
-def _next_stage(neurons: Neurons, states: list[State], width: int, *, last: bool) -> int:
-    """Estimate from a sample the work that follows this layer, so that a hopeless count is refused early."""
-    sample = states[:: len(states) // _SAMPLE]
-    sizes = [len(neurons.pool(state)) for state in sample]
+def _pools_after(neurons: Neurons, states: list[State], name: str, *, progress: bool) -> Iterator[Pool]:
+    with progress_bar(name, enabled=progress) as update:
+        for done, state in enumerate(states, 1):
+            yield neurons.pool(state)
+            update(done / len(states))
+
+
+def _next_stage(neurons: Neurons, states: list[State], width: int, *, last: bool) -> tuple[int, int]:
+    """Estimate from a sample the work and memory that follow this layer, to refuse a hopeless count early."""
+    pools = [neurons.pool(state) for state in states[:: 1 + len(states) // _SAMPLE]]
+    size = neurons.grid.size
     if last:
+        terms = [len(pool) * (size - 1) + 1 for pool in pools]
+        points = {kink[:2] for pool in pools for neuron in pool for kink in neuron[2]}
+        words = 1 + len(points) // 8 if width > 1 else 1
         # Symmetry saves a factor of 4; pools inside others, and sums that coincide, usually at least as much again.
-        work = sum(multisets(size * (neurons.grid.size - 1) + 1, width) for size in sizes) // 16
+        work = sum(multisets(count, width) for count in terms) * (1 + words // 4) // 16
+        memory = sum(multisets(count, width - 1) for count in terms) * 8 * (words + 2)
     else:
-        work = sum(multisets(size, width) for size in sizes) * FORM_STEPS * neurons.grid.size**width
-    return work * len(states) // len(sample)
+        work, memory = sum(multisets(len(pool), width) for pool in pools) * FORM_STEPS * size**width, 0
+    return work * len(states) // len(pools), memory * len(states) // len(pools)
 
 
 class _Cover:

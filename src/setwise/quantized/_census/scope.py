@@ -11,7 +11,7 @@ MAX_WORK = 1e10
 MAX_MEMORY_GB = 8.0
 
 # Work is counted in steps of about one table look-up in a kernel. A function built in Python costs this much:
-FORM_STEPS = 200
+FORM_STEPS = 300
 FORM_BYTES = 150
 
 

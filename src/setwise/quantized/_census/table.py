@@ -48,9 +48,9 @@ class CensusTable:
         for row in self.rows:
             title = ", ".join([*(f"{name} {getattr(row, name)}" for name in others), f"grid ${_tex(row)}$"])
             panels.setdefault(title, []).append(row)
-        figure, axes = new_figure(len(panels), width=5.2 if len(panels) == 1 else 3.6)
+        figure, axes = new_figure(len(panels), width=5.2 if len(panels) == 1 else 3.6, height=4)
         for axis, (title, rows) in zip(axes, panels.items(), strict=True):
-            series = {
+            series: dict[str, list[Any]] = {
                 "functions (exact)": [row.functions and log2(row.functions) for row in rows],
                 "networks (exact)": [row.networks and log2(row.networks) for row in rows],
                 "proven upper bound": [row.bounds.upper_bits for row in rows],
@@ -61,9 +61,14 @@ class CensusTable:
                 values = [float("nan") if value is None else value for value in bits]
                 shown = name if any(value is not None for value in bits) else None
                 axis.plot([getattr(row, along) for row in rows], values, label=shown, **style)
-            axis.set(xlabel=along, ylabel="bits (log2 of the count)", title=title, ylim=(0, None))
-            axis.xaxis.set_major_locator(MaxNLocator(nbins=6, integer=True))
-        axes[0].legend(frameon=False)
+            axis.set(xlabel=along, ylabel="bits (log2 of the count)", title=title)
+            sizes = [getattr(row, along) for row in rows]
+            if min(sizes) > 0 and max(sizes) > 30 * min(sizes):
+                axis.set(xscale="log", yscale="log")
+            else:
+                axis.set_ylim(bottom=0)
+                axis.xaxis.set_major_locator(MaxNLocator(nbins=6, integer=True))
+        figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
         return figure
 
 
@@ -78,8 +83,9 @@ def census_table(*, depth: Sizes = None, width: Sizes = None, connections: Sizes
     rows, refusals = [], []
     refused: list[tuple[int, ...]] = []
     for choice in product(*sizes):
-        family = dict(zip(("depth", "width", "connections"), choice, strict=True)) | options
-        row = census(**family | {"bounds_only": True})
+        family: dict[str, Any] = dict(zip(("depth", "width", "connections"), choice, strict=True)) | options
+        uncounted: dict[str, Any] = {**family, "bounds_only": True}
+        row = census(**uncounted)
         size = tuple(value for value in choice if value is not None)
         # A family that holds a refused one would be refused too, only later.
         if not any(all(a <= b for a, b in zip(smaller, size, strict=True)) for smaller in refused):
@@ -123,7 +129,7 @@ def table_text(table: CensusTable) -> tuple[list[str], list[list[str]]]:
     cells = [
         [
             *(str(getattr(row, name)) for name in names),
-            _shown(row.networks),
+            _shown(row.networks) if row.networks else f"< 2^{ceil(_networks_bits(row)):,}",
             _shown(row.functions),
             "-" if row.redundancy_bits is None else f"{row.redundancy_bits:.1f}",
             "-" if row.functions is None else f"{log2(row.functions):.1f}",
@@ -132,6 +138,10 @@ def table_text(table: CensusTable) -> tuple[list[str], list[list[str]]]:
         for row in table.rows
     ]
     return [*names, "networks", "functions", "redundant bits", "function bits", "proven bits"], cells
+
+
+def _networks_bits(row: Census) -> float:
+    return row.bounds.upper["Proposition 1" if row.connections is None else "networks"]
 
 
 def _shown(count: int | None) -> str:

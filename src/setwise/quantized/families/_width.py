@@ -112,5 +112,5 @@ class TentFamily(BitFamily):
         m = self.order
         # The slope up tent k is M times the number of its parts that have begun.
         heights = [[function(2 * k + Fraction(h, m)) for h in range(m + 1)] for k in range(1, m + 1)]
-        begun = [[0, *(tent[h + 1] - tent[h] for h in range(m))] for tent in heights]
+        begun = [[Fraction(0), *(tent[h + 1] - tent[h] for h in range(m))] for tent in heights]
         return tuple(int(tent[h + 1] - tent[h]) for h in range(m) for tent in begun)
