@@ -5,6 +5,7 @@ import pytest
 
 from setwise import separations as sep
 from setwise.errors import InputError
+from setwise.separations._hard import Pairwise
 from setwise.symfunc import Polynomial, multi_indices
 
 P = Polynomial.power_sum
@@ -45,6 +46,7 @@ def test_theorem_4_8_reference(n, dim):
 
 
 def test_mobius_coefficients():
+    assert Pairwise(2, 1, 1).mobius == [Fraction(1, 4), -1]
     listed = {2: "1/4 -15/16 -1/4", 3: "1/4 -15/16 -15/64 -1/16", 4: "1/4 -15/16 -15/64 -15/256 -1/64"}
     for dim, text in listed.items():
         assert sep.pairwise_hard_function(32, dim).mobius == [Fraction(entry) for entry in text.split()]
