@@ -1,6 +1,7 @@
 """From a `Table` and a `Plan` to `Sets`, in two passes: one finds the sets and types, one places the rows."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,7 @@ from setwise._tables.labels import Labeller, require, set_name, target_array, te
 from setwise._tables.names import is_unnamed
 from setwise._tables.numbers import is_text, looks_numeric
 from setwise._tables.roles import Plan
-from setwise._tables.storage import mapped_array
+from setwise._tables.storage import DiskRows
 from setwise._tables.table import PRESENT, ROW, Reading, Table, select, shown
 from setwise.errors import InputError
 
@@ -51,13 +52,15 @@ def assemble(table: Table, outer: Table | None, plan: Plan, reading: Reading) ->
         return (values, weights) if order is None else (values.take(order, axis=0), weights.take(order, axis=0))
 
     if table.streamed:
-        values = mapped_array((int(offsets[-1]), len(typings)))
-        weights = mapped_array((int(offsets[-1]), len(weighing)))
+        stores = [DiskRows(int(offsets[-1]), len(columns)) for columns in (typings, weighing)]
         cursor = offsets[:-1].copy()
         for first_row, batch in _numbered(table.load(list(dict.fromkeys([*roles.set, *measured])), text)):
             runs, elements = grouping.look_up(batch), _elements(batch)
             rows = destinations(runs, cursor)
-            values[rows], weights[rows] = convert(elements.get_column, runs, _placer(table, elements, first_row))
+            blocks = convert(elements.get_column, runs, _placer(table, elements, first_row))
+            for store, block in zip(stores, blocks, strict=True):
+                store.put(rows, block)
+        values, weights = (store.finish() for store in stores)
     else:
         values, weights = convert(lambda name: cells[name][0], runs, _placer(table, elements, 0))
 
@@ -86,11 +89,15 @@ def _whole(table: Table, wanted: Sequence[str], text: set[str]) -> pl.DataFrame:
 
 
 def _numbered(batches: Iterable[pl.DataFrame]) -> Iterator[tuple[int, pl.DataFrame]]:
-    first_row = 0
-    for batch in batches:
-        if len(batch):
-            yield first_row, batch
-        first_row += len(batch)
+    """Each batch with the index of its first row. The next is decoded while this one is worked on."""
+    first_row, remaining = 0, iter(batches)
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, remaining, None)
+        while (batch := coming.result()) is not None:
+            coming = reader.submit(next, remaining, None)
+            if len(batch):
+                yield first_row, batch
+            first_row += len(batch)
 
 
 def _elements(batch: pl.DataFrame) -> pl.DataFrame:

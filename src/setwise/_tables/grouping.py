@@ -105,24 +105,24 @@ class Grouping:
 
     def _number(self, ids: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         """Each row's set, and the rows at which a set first appears."""
-        hashes = ids.hash_rows()
-        firsts = hashes.arg_unique().to_numpy().astype(np.int64)
-        distinct = hashes.gather(firsts)
-        order = np.argsort(distinct.to_numpy())
-        ascending = distinct.to_numpy()[order]
-        slots = np.searchsorted(self._hashes, ascending)
+        hashes = ids.hash_rows().to_numpy()
+        order = np.argsort(hashes)
+        hashes = hashes[order]
+        starts = np.flatnonzero(np.concatenate([[True], hashes[1:] != hashes[:-1]]))
+        distinct = hashes[starts]
+        slots = np.searchsorted(self._hashes, distinct)
         known = slots < len(self)
-        known[known] = self._hashes[slots[known]] == ascending[known]
-        numbers = np.full(len(firsts), -1, np.int64)
-        numbers[order[known]] = self._numbers[slots[known]]
-        new = numbers < 0
-        if new.any():
-            numbers[new] = len(self) + np.arange(new.sum())
-            self._hashes = np.insert(self._hashes, slots[~known], ascending[~known])
-            self._numbers = np.insert(self._numbers, slots[~known], numbers[order[~known]])
-        if len(firsts) < len(hashes):
-            numbers = hashes.replace_strict(distinct, pl.Series(numbers)).to_numpy()
-        return numbers, firsts[new]
+        known[known] = self._hashes[slots[known]] == distinct[known]
+        numbers, firsts = np.empty(len(distinct), np.int64), np.empty(0, np.int64)
+        numbers[known] = self._numbers[slots[known]]
+        if len(new := np.flatnonzero(~known)):
+            firsts = np.minimum.reduceat(order, starts)[new]
+            numbers[new[np.argsort(firsts)]] = len(self) + np.arange(len(new))
+            self._hashes = np.insert(self._hashes, slots[new], distinct[new])
+            self._numbers = np.insert(self._numbers, slots[new], numbers[new])
+        sets = np.empty(len(order), np.int64)
+        sets[order] = np.repeat(numbers, np.diff(starts, append=len(order)))
+        return sets, np.sort(firsts)
 
 
 def stable_order(runs: Runs) -> np.ndarray | None:
@@ -139,10 +139,13 @@ def stable_order(runs: Runs) -> np.ndarray | None:
 
 def destinations(runs: Runs, cursor: np.ndarray) -> np.ndarray:
     """Where a batch's elements go, taken in `stable_order`. Advances ``cursor``, each set's next free row."""
-    sets = np.sort(np.repeat(runs.sets, runs.lengths))
+    shift = int(runs.lengths.max()).bit_length()
+    packed = np.sort((runs.sets << shift) | runs.lengths)
+    sets = packed >> shift
     starts = np.flatnonzero(np.diff(sets, prepend=-1))
-    counts = np.diff(starts, append=len(sets))
-    rows = np.repeat(cursor[sets[starts]] - offsets_from_sizes(counts)[:-1], counts) + np.arange(len(sets))
+    counts = np.add.reduceat(packed & ((1 << shift) - 1), starts)
+    rows = np.repeat(cursor[sets[starts]] - offsets_from_sizes(counts)[:-1], counts)
+    rows += np.arange(len(rows))
     cursor[sets[starts]] += counts
     return rows
 

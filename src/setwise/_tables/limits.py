@@ -10,7 +10,7 @@ MAX_LINE_BYTES = 64 * 2**20
 MAX_UNPACKED_BYTES = 16 * 2**30
 
 # Parquet with more cells than this is read in batches of about BATCH_CELLS into an array mapped from disk.
-STREAM_CELLS = 50_000_000
+STREAM_CELLS = 25_000_000
 BATCH_CELLS = 4_000_000
 
 

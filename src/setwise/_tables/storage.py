@@ -1,32 +1,95 @@
-"""Arrays larger than memory."""
+"""An array larger than memory, filled in any order of rows with sequential writes only."""
 
 import os
 import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO
 
 import numpy as np
 
+from setwise._tables import limits
 from setwise.errors import LimitError
 
 
-def mapped_array(shape: tuple[int, int]) -> np.ndarray:
-    """Return float64 zeros mapped from a nameless temporary file, which vanishes with the array or the process."""
-    size, folder = 8 * shape[0] * shape[1], tempfile.gettempdir()
-    if not size:
-        return np.zeros(shape)
-    free = shutil.disk_usage(folder).free
-    refusal = LimitError(
-        f"Reading this table needs {size / 2**30:.3g} GiB of temporary space, and '{folder}' has "
-        f"{free / 2**30:.3g} GiB "
-        "free. Set TMPDIR to a folder on a larger disk."
-    )
-    if size > free:
-        raise refusal
-    try:
-        with tempfile.TemporaryFile() as file:
-            # Reserved now, because a full disk under a mapping ends the process without a message.
-            if hasattr(os, "posix_fallocate"):
-                os.posix_fallocate(file.fileno(), 0, size)
-            return np.memmap(file, np.float64, "r+", shape=shape)
-    except OSError as error:
-        raise refusal from error
+class DiskRows:
+    """float64 rows in a nameless temporary file, which vanishes with the mapped array or the process.
+
+    Writing each row straight to its place would touch every page of the file in every batch. Instead the file is cut
+    into windows that fit in memory: rows are appended to their window, and each window is put in order at the end.
+    """
+
+    def __init__(self, n_rows: int, width: int) -> None:
+        self._n_rows, self._width = n_rows, width
+        self._window = max(limits.BATCH_CELLS // max(width, 1), 1)
+        self._filled = np.zeros(-(-n_rows // self._window), np.int64)
+        self._in_order = self._filled.copy()  # How many of each window's first rows arrived in their places.
+        self._size = n_rows * (8 * width + 4) if width else 0
+        if self._size:
+            with self._disk():
+                if self._size > shutil.disk_usage(tempfile.gettempdir()).free:
+                    raise OSError
+                self._values, self._places = _reserved(8 * n_rows * width), _reserved(4 * n_rows)
+
+    def put(self, rows: np.ndarray, values: np.ndarray) -> None:
+        """Store ``values`` at ``rows``, which rise. Every row is put exactly once."""
+        if not self._size or not len(rows):
+            return
+        windows = np.arange(rows[0] // self._window, rows[-1] // self._window + 2)
+        cuts = np.searchsorted(rows, windows * self._window).tolist()
+        with self._disk():
+            for window, start, stop in zip(windows.tolist(), cuts, cuts[1:], strict=False):
+                if start == stop:
+                    continue
+                first, filled = window * self._window, int(self._filled[window])
+                _write(self._values, 8 * self._width * (first + filled), values[start:stop])
+                if self._in_order[window] == filled and rows[stop - 1] == first + filled + stop - start - 1:
+                    self._in_order[window] += stop - start
+                else:
+                    _write(self._places, 4 * (first + filled), (rows[start:stop] - first).astype(np.int32))
+                self._filled[window] += stop - start
+
+    def finish(self) -> np.ndarray:
+        """Return the rows, mapped from the file."""
+        if not self._size:
+            return np.zeros((self._n_rows, self._width))
+        with self._disk(), self._values, self._places:
+            for window in np.flatnonzero(self._in_order < self._filled).tolist():
+                done, count = int(self._in_order[window]), int(self._filled[window] - self._in_order[window])
+                start = window * self._window + done
+                places = _read(self._places, 4 * start, np.empty(count, np.int32))
+                values = _read(self._values, 8 * self._width * start, np.empty((count, self._width)))
+                order = np.empty(count, np.int64)
+                order[places - done] = np.arange(count)
+                _write(self._values, 8 * self._width * start, values.take(order, axis=0))
+            self._values.flush()
+            return np.memmap(self._values, np.float64, "r+", shape=(self._n_rows, self._width))
+
+    @contextmanager
+    def _disk(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise LimitError(
+                f"Reading this table needs {self._size / 2**30:.3g} GiB of temporary space, which "
+                f"'{tempfile.gettempdir()}' cannot give. Set TMPDIR to a folder on a larger disk."
+            ) from error
+
+
+def _reserved(size: int) -> IO[bytes]:
+    file = tempfile.TemporaryFile()  # noqa: SIM115
+    if hasattr(os, "posix_fallocate"):
+        os.posix_fallocate(file.fileno(), 0, size)
+    return file
+
+
+def _write(file: IO[bytes], position: int, array: np.ndarray) -> None:
+    file.seek(position)
+    file.write(np.ascontiguousarray(array).data)
+
+
+def _read(file: IO[bytes], position: int, array: np.ndarray) -> np.ndarray:
+    file.seek(position)
+    file.readinto(array.data)  # type: ignore[attr-defined]
+    return array
