@@ -4,18 +4,36 @@ Names are imported on first use, so that ``import setwise`` loads neither torch 
 """
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
 _HOMES = {
+    "Model": "_model.model",
+    "SetClassifier": "_estimators.api",
+    "SetRegressor": "_estimators.api",
     "Sets": "_sets",
+    "load": "_model.model",
+    "read_sets": "_tables",
 }
+_PACKAGES = ("datasets", "errors", "fermions", "nn", "quantized", "separations", "single_index", "symfunc", "testing")
 
-__all__ = ["Sets"]
+__all__ = ["Model", "SetClassifier", "SetRegressor", "Sets", "load", "read_sets"]
+
+if TYPE_CHECKING:
+    from setwise._estimators.api import SetClassifier, SetRegressor
+    from setwise._model.model import Model, load
+    from setwise._sets import Sets
+    from setwise._tables import read_sets
 
 
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in _PACKAGES:
+        return import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_PACKAGES, "__version__"]

@@ -18,6 +18,17 @@ TimeLimit = Annotated[
     float | None, typer.Option(min=0, metavar="SECONDS", help="Stop after this long and keep the best so far.")
 ]
 Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a self-contained HTML page.")]
+Data = Annotated[Path, typer.Argument(metavar="DATA", help="A table of sets, or a folder of Parquet files.")]
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that fit wrote.")]
+Device = Annotated[str, typer.Option(metavar="NAME", help="cpu or cuda.")]
+
+
+def use_threads(threads: int | None) -> None:
+    """Apply ``--threads`` to torch for the rest of the command."""
+    if threads is not None:
+        import torch
+
+        torch.set_num_threads(threads)
 
 
 def print_json(result: Mapping[str, Any]) -> None:

@@ -1,15 +1,12 @@
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-
-from setwise._cli._common import Json, print_json
+from setwise._cli._common import Data, Json, print_json
 from setwise._cli._data import with_data_flags
 
 
 @with_data_flags
 def command(
-    data: Annotated[Path, typer.Argument(metavar="DATA", help="A table of sets, or a folder of Parquet files.")],
+    data: Data,
     reading: dict[str, Any],
     as_json: Json = False,
 ) -> None:

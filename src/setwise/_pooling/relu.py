@@ -1,5 +1,7 @@
 """`pair_relu_sum`: checks, the choice of kernel, and its place in autograd."""
 
+import functools
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ from torch import Tensor
 from setwise._pooling import relu_direct, relu_portable, relu_sorted
 from setwise._pooling.dispatch import (
     as_array,
+    is_eager,
     reference_gradients,
     run_ranges,
     split_by_cost,
@@ -21,6 +24,7 @@ from setwise.errors import InputError
 
 # The set sizes up to which the direct loop beats sorting: by the kernel in float32, and by torch in float64.
 LARGEST_DIRECT = {torch.float32: 176, torch.float64: 2048}
+LARGEST_TRITON = 8192
 
 
 def pair_relu_sum(u: Tensor, v: Tensor, offsets: Any, weights: Tensor | None = None) -> Tensor:
@@ -54,6 +58,10 @@ def pair_relu_sum(u: Tensor, v: Tensor, offsets: Any, weights: Tensor | None = N
         )
     offsets, weights = checked_offsets(offsets, u.shape[0]), checked_weights(weights, u)
     sizes = np.diff(offsets)
+    if u.is_cuda and _suits_triton(u, v, weights, sizes):
+        from setwise._pooling import relu_triton
+
+        return relu_triton.PairRelu.apply(u, v, weights, offsets)
     if not suits_kernels(u, v, weights, dtypes=tuple(LARGEST_DIRECT)) or (
         u.dtype == torch.float64 and sizes.max(initial=0) > LARGEST_DIRECT[u.dtype]
     ):
@@ -63,6 +71,16 @@ def pair_relu_sum(u: Tensor, v: Tensor, offsets: Any, weights: Tensor | None = N
         return _PairRelu.apply(u, v, weights, offsets, sizes)
     u, v = (torch.nn.functional.pad(side, (0, spare)) for side in (u, v))
     return _PairRelu.apply(u, v, weights, offsets, sizes)[:, :-spare]
+
+
+def _suits_triton(u: Tensor, v: Tensor, weights: Tensor | None, sizes: np.ndarray) -> bool:
+    fits = u.dtype == torch.float32 and u.numel() > 0 and sizes.max() <= LARGEST_TRITON
+    return bool(fits) and is_eager(u, v, weights) and _has_triton()
+
+
+@functools.cache
+def _has_triton() -> bool:
+    return find_spec("triton") is not None
 
 
 class _PairRelu(torch.autograd.Function):

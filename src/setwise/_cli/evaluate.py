@@ -1,0 +1,29 @@
+from typing import Any
+
+from setwise._cli._common import Data, Device, Json, ModelFile, Threads, print_json, use_threads
+from setwise._cli._data import with_reader_flags
+
+
+@with_reader_flags
+def command(
+    model: ModelFile,
+    data: Data,
+    reading: dict[str, Any],
+    threads: Threads = None,
+    device: Device = "cpu",
+    as_json: Json = False,
+) -> None:
+    """Score a saved model on sets with known targets."""
+    from setwise._model.model import load
+    from setwise._render.terminal import print_table, say
+    from setwise._tables import read_sets
+
+    use_threads(threads)
+    fitted = load(model)
+    sets = read_sets(data, like=fitted, **({"target": fitted.roles.target or "target"} | reading))
+    evaluation = fitted.evaluate(sets, device=device)
+    if as_json:
+        print_json(evaluation.to_dict())
+    else:
+        print_table(*evaluation.table(3))
+        say(f"Estimates ± one standard error, on {len(sets):,} sets. They are optimistic if it was fitted on them.")

@@ -1,0 +1,77 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from setwise._cli._common import Data, Device, Json, Report, Seed, Threads, TimeLimit, print_json
+from setwise._cli._data import ROLE_FLAGS, with_data_flags
+
+
+@with_data_flags
+def command(
+    data: Data,
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="MODEL", help="The model file to write.")],
+    reading: dict[str, Any],
+    task: Annotated[
+        str | None, typer.Option(metavar="NAME", help="classification or regression. Default: from the target.")
+    ] = None,
+    model: Annotated[
+        str, typer.Option(metavar="NAME", help="auto, deepsets, pairwise, attention, measure, linear or trees.")
+    ] = "auto",
+    metric: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="accuracy (default), balanced_accuracy, f1, auc, log_loss; rmse (default), mae, r2."
+        ),
+    ] = None,
+    validation: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Sets to choose and score on, in place of folds.")
+    ] = None,
+    validation_targets: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="As --targets, for the validation sets.")
+    ] = None,
+    class_weight: Annotated[
+        str | None, typer.Option(metavar="balanced", help="Give every class the same total weight.")
+    ] = None,
+    width: Annotated[int | None, typer.Option(help="How many features a network pools.")] = None,
+    epochs: Annotated[float | None, typer.Option(help="Passes for each network. Default: a budget of steps.")] = None,
+    members: Annotated[int | None, typer.Option(help="Networks to average; 1 is smallest and quickest.")] = None,
+    batch_size: Annotated[int | None, typer.Option(help="The mean number of sets in a batch.")] = None,
+    seed: Seed = 0,
+    threads: Threads = None,
+    device: Device = "cpu",
+    time_limit: TimeLimit = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on from MODEL.checkpoint.")] = False,
+    report: Report = None,
+    as_json: Json = False,
+) -> None:
+    """Fit a model that predicts one target for each set."""
+    from setwise._estimators.options import Options
+
+    options = Options(model, metric, width, epochs, members, batch_size, seed)
+
+    from setwise._estimators.files import fit_files
+    from setwise._estimators.verdict import show_summary
+    from setwise._render.terminal import say
+
+    shared = {key: value for key, value in reading.items() if key not in ROLE_FLAGS}
+    summary = fit_files(
+        data,
+        output,
+        options,
+        reading=reading,
+        validation=validation,
+        validation_reading=shared | {"targets": validation_targets},
+        task=task,
+        class_weight=class_weight,
+        report=report,
+        resume=resume,
+        device=device,
+        threads=threads,
+        time_limit=time_limit,
+    )
+    if summary is not None and as_json:
+        print_json(summary.to_dict())
+    elif summary is not None:
+        show_summary(summary)
+        say(f"Wrote {output}" + (f" and {report}." if report else "."))

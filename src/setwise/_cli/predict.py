@@ -1,0 +1,41 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from setwise._cli._common import Data, Device, Json, ModelFile, Threads, print_json, use_threads
+from setwise._cli._data import with_reader_flags
+
+
+@with_reader_flags
+def command(
+    model: ModelFile,
+    data: Data,
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="The CSV or Parquet file to write.")],
+    reading: dict[str, Any],
+    escape_formulas: Annotated[
+        bool, typer.Option(help="In CSV, put an apostrophe before text that a spreadsheet would run.")
+    ] = True,
+    threads: Threads = None,
+    device: Device = "cpu",
+    as_json: Json = False,
+) -> None:
+    """Write one prediction for each set."""
+    from setwise._files import check_output
+    from setwise._render.terminal import say
+    from setwise._tables import check_table_path, read_sets, write_predictions
+
+    check_table_path(output)
+    check_output(output, inputs=[model, data, reading.get("targets")])
+
+    from setwise._model.model import load
+
+    use_threads(threads)
+    fitted = load(model)
+    sets = read_sets(data, like=fitted, **reading)
+    table = fitted.predict_table(sets, device=device)
+    write_predictions(output, table, escape_formulas=escape_formulas)
+    if as_json:
+        print_json({"output": str(output), "sets": len(sets), "columns": list(table)})
+    else:
+        say(f"Wrote predictions for {len(sets):,} sets to {output}.")

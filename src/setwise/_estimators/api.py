@@ -1,0 +1,219 @@
+"""`SetClassifier` and `SetRegressor`: the scikit-learn face of `fit`."""
+
+import warnings
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from setwise._estimators.control import controlled
+from setwise._estimators.fit import fit_model
+from setwise._estimators.options import Options
+from setwise._estimators.problem import ClassWeight, pose
+from setwise._estimators.verdict import show_summary
+from setwise._files import PathLike, check_output
+from setwise._model.model import Model
+from setwise._model.targets import target_of
+from setwise._tables import as_sets
+from setwise.errors import InputError
+
+
+class _SetEstimator(BaseEstimator):
+    _task: str
+    model_: Model
+
+    def __init__(
+        self,
+        model: str = "auto",
+        *,
+        metric: str | None = None,
+        width: int | None = None,
+        epochs: float | None = None,
+        members: int | None = None,
+        batch_size: int | None = None,
+        time_limit: float | None = None,
+        threads: int | None = None,
+        device: str = "cpu",
+        random_state: Any = 0,
+        verbose: bool = True,
+    ) -> None:
+        self.model = model
+        self.metric = metric
+        self.width = width
+        self.epochs = epochs
+        self.members = members
+        self.batch_size = batch_size
+        self.time_limit = time_limit
+        self.threads = threads
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        validation: Any = None,
+        report: PathLike | None = None,
+        checkpoint: PathLike | None = None,
+    ) -> Self:
+        """Fit, and return the estimator.
+
+        Args:
+            X: `Sets`, a list of arrays of shape (size, columns), a padded array, or a torch-geometric batch.
+            y: One target a set. By default the sets' own.
+            sample_weight: One weight a set. An element's weight belongs in `Sets`.
+            groups: One label a set; a group stays on one side of every split. By default the sets' own.
+            validation: `Sets` with targets, or a tuple (X, y), to choose and score on in place of folds.
+            report: Where to write an HTML page.
+            checkpoint: A file to keep the state in, and to resume from if it exists. A finished fit removes it.
+        """
+        sets, seed = as_sets(X), self.random_state
+        if not isinstance(seed, int | np.integer):
+            seed = check_random_state(seed).randint(2**31)
+        options = Options(self.model, self.metric, self.width, self.epochs, self.members, self.batch_size, int(seed))
+        options.metric_for(self._task)
+        for path in filter(None, (report, checkpoint)):
+            check_output(path)
+        if validation is not None:
+            other, answers = validation if isinstance(validation, tuple) else (validation, None)
+            validation = as_sets(other), answers
+        target = self._target(target_of(sets, y))
+        limits = {"threads": self.threads, "device": self.device, "time_limit": self.time_limit}
+        with controlled("Fitting", verbose=self.verbose, **limits) as control:  # type: ignore[arg-type]
+            weights = {"sample_weight": sample_weight, "class_weight": getattr(self, "class_weight", None)}
+            problem = pose(sets, target, self._task, options.seed, groups=groups, validation=validation, **weights)
+            fit = fit_model(problem, options, control, checkpoint=checkpoint, resume=True)
+        self.model_, self.summary_, self.n_features_in_ = fit.model, fit.model.summary, len(sets.columns)
+        if self._task == "classification":
+            self.classes_ = problem.classes
+        if checkpoint and self.summary_.complete:
+            Path(checkpoint).unlink(missing_ok=True)
+        if self.verbose:
+            show_summary(self.summary_)
+        if report:
+            from setwise._estimators.report import write_report
+
+            write_report(fit, report, control.device)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return one prediction a set."""
+        check_is_fitted(self)
+        predicted = self.model_.predict(X, device=self.device)
+        return predicted.astype(self.classes_.dtype) if self._task == "classification" else predicted
+
+    def save(self, path: PathLike) -> None:
+        """Write the fitted model to one file, which `setwise.load` and ``setwise predict`` open."""
+        check_is_fitted(self)
+        self.model_.save(path)
+
+    def _target(self, target: np.ndarray) -> np.ndarray:
+        return target
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.input_tags.three_d_array, tags.input_tags.allow_nan = False, True, True
+        tags.target_tags.multi_output = self._task == "regression"
+        return tags
+
+
+class SetClassifier(ClassifierMixin, _SetEstimator):
+    """Predicts one label for each set.
+
+    Candidates are trained in rounds, each holding out another fold. The model averages the rounds' members, and
+    blends the candidates by how they did on held-out sets.
+
+    Args:
+        model: ``auto``, ``deepsets``, ``pairwise``, ``attention``, ``measure``, or ``linear`` or ``trees`` on summary
+            statistics. With positions, ``pairwise`` works on distances.
+        metric: ``accuracy`` (the default), ``balanced_accuracy``, ``f1``, ``auc`` or ``log_loss``. For the second and
+            third, `predict` shifts its decision to suit; the probabilities stay calibrated.
+        class_weight: ``balanced``, or a weight for each label.
+        width: The number of features that a network pools.
+        epochs: Passes over the data for each network. By default a budget of steps sets them.
+        members: The number of rounds. 1 gives the smallest and quickest model.
+        batch_size: The mean number of sets in a batch.
+        time_limit: Seconds after which training stops and keeps the best model so far, as Ctrl-C does.
+        threads: CPU threads while fitting. By default torch's setting.
+        device: ``cpu`` or ``cuda``.
+        random_state: The same data, seed and thread count give the same model on the CPU.
+        verbose: Whether to show the progress bar and the scores.
+
+    Attributes:
+        model_: The fitted `Model`.
+        summary_: Held-out scores beside the baselines', and what was chosen.
+        classes_: The labels, in the order of the probabilities.
+
+    Example:
+        >>> rng = np.random.default_rng(0)
+        >>> sets = [rng.normal(label, 1, size=(9, 2)) for label in [0, 3] * 20]
+        >>> SetClassifier("linear", verbose=False).fit(sets, ["low", "high"] * 20).predict(sets[:2]).tolist()
+        ['low', 'high']
+    """
+
+    _task = "classification"
+
+    def __init__(
+        self,
+        model: str = "auto",
+        *,
+        metric: str | None = None,
+        class_weight: ClassWeight = None,
+        width: int | None = None,
+        epochs: float | None = None,
+        members: int | None = None,
+        batch_size: int | None = None,
+        time_limit: float | None = None,
+        threads: int | None = None,
+        device: str = "cpu",
+        random_state: Any = 0,
+        verbose: bool = True,
+    ) -> None:
+        super().__init__(
+            model,
+            metric=metric,
+            width=width,
+            epochs=epochs,
+            members=members,
+            batch_size=batch_size,
+            time_limit=time_limit,
+            threads=threads,
+            device=device,
+            random_state=random_state,
+            verbose=verbose,
+        )
+        self.class_weight = class_weight
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return probabilities of shape (n_sets, n_classes)."""
+        check_is_fitted(self)
+        return self.model_.predict_proba(X, device=self.device)
+
+    def _target(self, target: np.ndarray) -> np.ndarray:
+        if target.dtype.kind == "f" and not np.isfinite(target).all():
+            raise InputError("A label is NaN or infinity. Give every set one, or leave those sets out.")
+        if target.dtype.kind == "f" and (target != np.round(target)).any() and len(np.unique(target)) > 2:
+            raise InputError("Unknown label type: the target is continuous. Use SetRegressor, or give labels as text.")
+        if target.shape[1:] == (1,):
+            message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
+            warnings.warn(message, DataConversionWarning, stacklevel=3)
+        return target
+
+
+class SetRegressor(RegressorMixin, _SetEstimator):
+    """Predicts one or several numbers for each set.
+
+    Arguments and attributes are those of `SetClassifier`, without classes. ``metric`` is ``rmse`` (the default) or
+    ``r2``, which train on squared errors, or ``mae``, which trains on absolute ones and so predicts medians.
+    """
+
+    _task = "regression"

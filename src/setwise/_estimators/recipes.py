@@ -1,0 +1,167 @@
+"""The defaults: which networks to train, how large, and for how many steps.
+
+They follow from the table's shape alone. Budgets are counted in steps, through a fixed model of a step's cost on two
+cores, so the same data gives the same plan on any machine.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from setwise._estimators.options import NETWORKS, Options
+from setwise._estimators.problem import Problem
+from setwise._model.network import LARGEST_QUADRATIC, Architecture, check_quadratic
+
+# Modelled seconds for all networks together.
+_BUDGET = 100.0
+_QUADRATIC = ("distances", "attention")
+_MOST_BATCH_ROWS = 16_384
+# `auto` leaves out distances if predicting would visit more pairs than this for each row.
+_MOST_PAIRS_PER_ROW = 2_000
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to train one network.
+
+    Attributes:
+        batch_size: The mean number of sets in a batch.
+        most_rows: Larger sets are thinned to this many rows, afresh at each step.
+        orthogonal: Whether matrices take Muon steps.
+        loss: ``squared`` or ``absolute``, in regression.
+        ridge_start: Whether to subtract a ridge fit on the additive statistics, where it halves the variance.
+        penalty: The factor on a measure network's path norm.
+        step_seconds: The modelled cost of a step.
+    """
+
+    shape: Architecture
+    steps: int
+    batch_size: int
+    most_rows: int
+    rate: float
+    decay: float
+    dropout: float
+    input_dropout: float
+    orthogonal: bool
+    loss: str
+    ridge_start: bool = True
+    penalty: float = 1e-5
+    step_seconds: float = 0.0
+
+    @property
+    def seconds(self) -> float:
+        return self.steps * self.step_seconds
+
+    def costs(self, sizes: np.ndarray) -> np.ndarray:
+        """Return the modelled microseconds that each set adds to a step."""
+        shape, rows = self.shape, np.minimum(sizes, self.most_rows).astype(np.float64)
+        width, channels, per_pair = shape.n_features, shape.channels, 0.0
+        products = passes = 0.0
+        if shape.encoder == "pairs":
+            products, passes = 2 * shape.depth * width * channels, shape.depth * channels
+            per_pair = shape.depth * channels * 1e-4 * np.minimum(1, 176 / np.maximum(rows, 1))
+            width += shape.depth * channels
+        elif shape.encoder in _QUADRATIC:
+            attention = shape.encoder == "attention"
+            products = width * channels + shape.depth * (8 if attention else 3) * channels**2
+            passes = shape.depth * channels * (5 if attention else 1)
+            per_pair, width = shape.depth * channels * (6e-4 if attention else 2e-4), channels
+        elif shape.encoder != "none":
+            products, passes = width * channels, 2 * channels
+        if shape.encoder in ("none", "pairs", *_QUADRATIC):
+            products += sum(a * b for a, b in pairwise([width, *shape.hidden]))
+        per_row = 0.15 + 0.004 * shape.n_features + 5e-5 * products + 0.008 * passes
+        return 4 + rows * (per_row + per_pair * rows)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The networks to train in each of ``n_rounds`` rounds, each of which holds out one of ``n_folds`` folds."""
+
+    n_folds: int
+    n_rounds: int
+    recipes: dict[str, Recipe]
+
+
+def make_plan(problem: Problem, options: Options, *, budget: float = _BUDGET) -> Plan:
+    """Share the budget out: first steps enough for two rounds, or one pass, then as many rounds as fit."""
+    sizes = problem.training.source.sizes
+    n_groups = len(np.unique(problem.training.truth.groups)) if problem.validation is None else np.inf
+    n_folds = 5 if len(sizes) < 300 else max(10, len(sizes) // 5_000, min(sizes.sum() // 500_000, len(sizes) // 200))
+    n_folds = int(min(max(n_folds, options.members or 0), n_groups))
+    n_train = len(sizes) * (1 - 1 / n_folds if problem.validation is None else 1)
+    recipes = {name: make_recipe(name, problem, options, n_train) for name in _candidates(problem, options)}
+    wanted = sum(recipe.seconds for recipe in recipes.values())
+    if options.epochs is None and wanted:
+        cut = min(budget / (options.members or 2) / wanted, 1)
+        recipes = {
+            name: replace(
+                recipe, steps=max(round(recipe.steps * cut), min(recipe.steps, 200), round(n_train / recipe.batch_size))
+            )
+            for name, recipe in recipes.items()
+        }
+    each = 1.0 + sum(recipe.seconds for recipe in recipes.values())
+    n_rounds = options.members or int(np.clip(1.05 * budget // each, 1, 10 if problem.validation is None else 5))
+    return Plan(n_folds, min(n_rounds, n_folds), recipes)
+
+
+def make_recipe(name: str, problem: Problem, options: Options, n_train: float) -> Recipe:
+    """Return the recipe that a candidate would like, before any budget."""
+    source, classify = problem.training.source, problem.task == "classification"
+    features, sizes = source.preprocessing.features, source.sizes
+    encoder = {"deepsets": "none", "measure": "S1", "attention": "attention", "pairwise": "pairs"}[name]
+    if encoder == "pairs" and len(features.numbers.positions):
+        encoder = "distances"
+    if encoder in _QUADRATIC:
+        check_quadratic(sizes)
+    scarce, wide = n_train < 1000, source.n_features > 48
+    width = options.width or (128 if scarce and wide else 64)
+    shape = Architecture(
+        encoder=encoder,
+        n_features=source.n_features,
+        n_embedded=tuple(int(count) for count in features.n_embedded if count),
+        n_context=source.n_context,
+        n_outputs=problem.n_outputs,
+        channels=32 if encoder == "attention" else 64,
+        depth=2 if encoder in _QUADRATIC else 1,
+        hidden=(width,) if encoder in _QUADRATIC or (scarce and wide and not options.width) else (64, width),
+        head=(128,),
+        typical_size=max(float(np.expm1(problem.sample_summary[:, 0].astype(np.float64)).mean()), 1e-6),
+        reach=2.0,
+    )
+    # A label rarely hangs on every row of a large set, and seeing fewer also regularises. A quantity may.
+    most_rows = (96 if classify else 2048) if encoder not in _QUADRATIC else (128 if classify else 512)
+    most_rows = max(most_rows, int(np.median(sizes)) // 3) if encoder not in _QUADRATIC else most_rows
+    rows = max(float(np.minimum(sizes, most_rows).mean()), 1)
+    batch_size = options.batch_size or int(max(min(np.clip(n_train / 100, 32, 512), _MOST_BATCH_ROWS / rows), 4))
+    batch_size = max(min(batch_size, int(n_train)), 1)
+    per_epoch = n_train / batch_size
+    steps = max(20 * per_epoch, 200 if n_train < 300 else 400) if classify else max(100 * per_epoch, 600)
+    recipe = Recipe(
+        shape=shape,
+        steps=max(round(steps if options.epochs is None else options.epochs * per_epoch), 1),
+        batch_size=batch_size,
+        most_rows=most_rows,
+        rate=3e-3,
+        decay=(1.0 if wide else 0.2) if scarce else 0.05,
+        dropout=(0.5 if wide else 0.2 if scarce else 0.1) if classify else 0.0,
+        input_dropout=0.2 if scarce and wide else 0.0,
+        orthogonal=not classify or encoder in _QUADRATIC,
+        loss="absolute" if options.metric == "mae" else "squared",
+    )
+    fixed = 1500 + 900 * recipe.orthogonal + {"pairs": 500, "distances": 2000, "attention": 4000}.get(encoder, 0)
+    return replace(recipe, step_seconds=1e-6 * (fixed + batch_size * float(recipe.costs(sizes).mean())))
+
+
+def _candidates(problem: Problem, options: Options) -> list[str]:
+    if options.model != "auto":
+        return [options.model] if options.model in NETWORKS else []
+    source = problem.training.source
+    sizes = source.sizes.astype(np.float64)
+    if sizes.max() < 2:
+        return ["deepsets"]
+    if len(source.preprocessing.features.numbers.positions):
+        affordable = sizes.max() <= LARGEST_QUADRATIC and sizes @ sizes <= _MOST_PAIRS_PER_ROW * sizes.sum()
+        return ["pairwise" if affordable else "deepsets"]
+    return ["deepsets", "pairwise"]

@@ -1,0 +1,64 @@
+"""What a fit found, and what `evaluate` measured."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from setwise._model.metrics import METRICS, Score
+
+Scores = dict[str, dict[str, Score]]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Scores on given sets, as ``scores[name][metric]``: the ``model``, and the best ``constant`` in training."""
+
+    task: str
+    metric: str
+    n_sets: int
+    scores: Scores
+
+    def to_dict(self) -> dict[str, Any]:
+        scores = {name: {key: score.to_dict() for key, score in row.items()} for name, row in self.scores.items()}
+        return {"task": self.task, "metric": self.metric, "sets": self.n_sets, "scores": scores}
+
+    def table(self, most: int | None = None) -> tuple[list[str], list[list[str]]]:
+        """Return a header and rows of text, for at ``most`` so many metrics, the chosen one first."""
+        metrics = sorted(METRICS[self.task], key=lambda name: name != self.metric)[:most]
+        return ["", *metrics], [[name, *(str(row[key]) for key in metrics)] for name, row in self.scores.items()]
+
+
+@dataclass(frozen=True)
+class FitSummary(Evaluation):
+    """Held-out scores of the ``model``, of each candidate and of the baselines, and what was chosen.
+
+    Attributes:
+        blend: Each candidate's share in the model.
+        winner: The best of the model and the baselines, by ``metric``.
+        verdict: That comparison in plain words.
+        method: Where the scores come from.
+        optimistic: Whether the scored sets also played a part in the choice.
+        complete: False if training was stopped early.
+    """
+
+    blend: dict[str, float]
+    winner: str
+    verdict: str
+    method: str
+    optimistic: bool
+    complete: bool
+
+    @property
+    def model(self) -> str:
+        """The one candidate that was chosen, or ``blend``."""
+        return next(iter(self.blend)) if len(self.blend) == 1 else "blend"
+
+    @property
+    def choice(self) -> str:
+        """The choice in plain words."""
+        if len(self.blend) == 1:
+            return f"The model is {self.model}."
+        return f"The model is a blend of {', '.join(f'{name} {share:.0%}' for name, share in self.blend.items())}."
+
+    def to_dict(self) -> dict[str, Any]:
+        names = ("model", "blend", "winner", "verdict", "method", "optimistic", "complete")
+        return super().to_dict() | {name: getattr(self, name) for name in names}
