@@ -64,9 +64,6 @@ class Jet:
         inverse = other.value.reciprocal()
         return self * other._chain(inverse, -inverse.square(), 2 * inverse**3)
 
-    def sum(self, axis: int) -> "Jet":
-        return self.linear(lambda part: part.sum(axis))
-
     def square(self) -> "Jet":
         return self._chain(self.value.square(), 2 * self.value, self.value.new_full((), 2))
 
@@ -89,11 +86,6 @@ class Jet:
     def sin(self) -> "Jet":
         value = self.value.sin()
         return self._chain(value, self.value.cos(), -value)
-
-    def sigmoid(self) -> "Jet":
-        value = self.value.sigmoid()
-        slope = torch.addcmul(value, value, value, value=-1)
-        return self._chain(value, slope, torch.addcmul(slope, slope, value, value=-2))
 
 
 def dot(first: Tensor, second: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from setwise.fermions._atomic import nuclear_offsets, rounded
 from setwise.fermions._jet import Field, Jet, as_complex, join, squared_norm, total
+from setwise.fermions._kernel import pair_layers
 from setwise.fermions._system import Space, pairs_of
 
 
@@ -41,8 +42,8 @@ class PairNetwork(nn.Module):
         probe = torch.ones(1, len(same), space.dim, dtype=torch.float64)
         inputs = self._features(probe, -probe, 2 * probe, squared_norm(probe)).shape[-1]
         outputs = 1 + complex + backflow * (1 + len(space.charges) + (space.kind == "trap"))
-        self.first, self.first_bias = layer(inputs, width, 2 / math.sqrt(inputs)), layer(len(spins), width, 1.0)
-        self.second, self.second_bias = layer(width, width, 4 / math.sqrt(width)), layer(1, width, 0.5)
+        self.first, self.first_bias = layer(inputs, width, 1 / math.sqrt(inputs)), layer(len(spins), width, 0.5)
+        self.second, self.second_bias = layer(width, width, 1 / math.sqrt(width)), layer(1, width, 0.25)
         self.last = layer(width, outputs, 0.0)
 
     def _features(self, first: Field, second: Field, between: Field, squared: Field) -> Field:
@@ -73,24 +74,36 @@ class PairNetwork(nn.Module):
             first, second = map(Jet.variable, (first, second), directions.chunk(2, -1))
         between = first - second
         squared = (between[..., 0] * 0.5).sin().square() * 4 if space.kind == "ring" else squared_norm(between)
-        hidden = (
-            self._features(first, second, between, squared) @ self.first + self._spins @ self.first_bias
-        ).sigmoid()
-        hidden = (hidden @ self.second + (self.second_bias - 0.5 * self.second.sum(-2, keepdim=True))).sigmoid()
-        outputs = hidden @ (2 * self.last) - self.last.sum(-2, keepdim=True)
+        outputs = self._layers(self._features(first, second, between, squared))
 
         terms = as_complex(outputs[..., :2])[..., 0] if self._complex else outputs[..., 0]
         if self._cusps is not None:
             distance = squared.sqrt()
             terms = terms + distance / (distance + space.length) * (self._cusps * space.length)
         if space.contact != 1:
-            terms = terms + (squared / (squared + 1)).log() * ((space.contact - 1) / 2)
+            reach = math.pi / space.n_particles  # Half the mean spacing. The network must learn all that lies beyond.
+            terms = terms + (squared / (squared + reach**2)).log() * ((space.contact - 1) / 2)
         log_factor = self._sum(terms) * self._share
         if not self._backflow:
             return log_factor, None
         return log_factor, self._sum_by_particle(
             self._pushes(outputs[..., 1 + self._complex :], first, between, squared)
         )
+
+    def _layers(self, features: Field) -> Field:
+        weights = (self.first, self._spins @ self.first_bias, self.second, self.second_bias, self.last)
+        jets = isinstance(features, Jet)
+        if not jets and not torch.is_inference_mode_enabled():  # The plain twin, which autograd can follow.
+            for matrix, bias in (weights[:2], weights[2:4]):
+                features = features @ matrix + bias
+                features = features * (features.square() + 1).rsqrt()
+            return features @ self.last
+        stack = (
+            torch.cat([features.value[None], features.laplacian[None], features.gradient]) if jets else features[None]
+        )
+        out = stack.new_empty(*stack.shape[:-1], self.last.shape[-1])
+        pair_layers(*(part.detach().contiguous().numpy() for part in (stack, *weights, out)))
+        return Jet(out[0], out[2:], out[1]) if jets else out[0]
 
     def _pushes(self, strengths: Field, first: Field, between: Field, squared: Field) -> Field:
         space = self._space

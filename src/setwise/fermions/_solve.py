@@ -1,0 +1,189 @@
+"""Variational Monte Carlo from start to finish: choose an ansatz, train it, and measure it afresh."""
+
+import math
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import nn
+
+from setwise._files import PathLike, check_output
+from setwise._render.terminal import progress_bar
+from setwise.errors import InputError, SetwiseWarning
+from setwise.fermions._ansatz import ANSATZE, Slater, Wavefunction
+from setwise.fermions._checks import finite, whole
+from setwise.fermions._derivatives import check_match, trained
+from setwise.fermions._estimate import estimate_energy
+from setwise.fermions._optimiser import Optimiser
+from setwise.fermions._plane_waves import SlaterEnergy, crystallise, minimise, needs_plane_waves
+from setwise.fermions._result import GroundState, judge, tolerance
+from setwise.fermions._storage import Checkpoint
+from setwise.fermions._system import System
+
+_TESTED_PARTICLES = {"atoms": 6, "trap": 7, "ring": 7}
+_CHECKPOINT_SECONDS = 10.0
+_TRAINING_SHARE = 0.7  # Of the progress bar.
+
+
+def ground_state(
+    system: System,
+    ansatz: str | nn.Module | None = None,
+    *,
+    n_determinants: int | None = None,
+    steps: int | None = None,
+    walkers: int = 256,
+    samples: int | None = None,
+    seed: int = 0,
+    threads: int = 1,
+    time_limit: float | None = None,
+    checkpoint: PathLike | None = None,
+    progress: bool = False,
+) -> GroundState:
+    """Minimise the energy of a wavefunction, then estimate it in a fresh, unclipped run with frozen parameters.
+
+    Args:
+        ansatz: ``"slater"``, ``"jastrow"``, ``"backflow"`` or ``"pfaffian"``; or a module, which is trained in place.
+            The default is Jastrow in one dimension and backflow otherwise.
+        n_determinants: For a named ansatz. The default is 4 for atoms with three or more electrons, and otherwise 1.
+        steps: Steps of training, counting those in a checkpoint. The default grows with the number of particles.
+        samples: Local energies in the final run. The default follows from the variance seen in training.
+        threads: The arrays are small, so more than one thread seldom helps.
+        time_limit: Seconds after which training stops. The final run follows.
+        checkpoint: A file that training resumes from if it exists, and that is written every ten seconds.
+    """
+    started = time.monotonic()
+    seed, walkers = whole("seed", seed, 0, 2**62), whole("walkers", walkers, 16, 8192)
+    samples = None if samples is None else whole("samples", samples, 1, 10**9)
+    deadline = math.inf if time_limit is None else started + finite("time_limit", time_limit)
+    if checkpoint is not None:
+        check_output(checkpoint)
+    with _threads(whole("threads", threads, 1, 1024)):
+        wavefunction = _wavefunction(system, ansatz, n_determinants, seed)
+        steps = _default_steps(system) if steps is None else whole("steps", steps, 0)
+        if system.space.n_particles > (tested := _TESTED_PARTICLES[system.space.kind]):
+            warnings.warn(
+                f"{system.space.n_particles} particles are more than the {tested} that such systems were tested with. "
+                "Expect a slow run and a less accurate energy; try more steps and determinants.",
+                SetwiseWarning,
+                stacklevel=2,
+            )
+        with progress_bar("Ground state", enabled=progress) as update:
+
+            def should_stop(history: list[float]) -> bool:
+                note = f"step {len(history)}, energy {np.mean(history[-20:]):.5f}"
+                update(_TRAINING_SHARE * len(history) / steps, note)
+                return time.monotonic() >= deadline
+
+            at_minimum, variance = False, math.inf
+            if isinstance(wavefunction, Slater) and needs_plane_waves(system, wavefunction):
+                if checkpoint is not None:
+                    raise InputError("This energy is minimised without sampling, in seconds. Leave the checkpoint out.")
+                start_energy, history, at_minimum = _descend(wavefunction, steps, should_stop)
+            else:
+                history, variance = _train(system, wavefunction, steps, walkers, seed, checkpoint, should_stop)
+                start_energy = history[0] if history else math.nan
+            if samples is None:  # Enough for a third of the tolerance, if every third sample is independent.
+                wanted = 27 * variance / tolerance(system, history[-1]) ** 2 if history else 2**16
+                samples = int(min(max(wanted, 2**15), 2**18))
+            estimate = estimate_energy(
+                system,
+                wavefunction,
+                samples=samples,
+                walkers=walkers,
+                seed=seed + 2**62 - 1,
+                on_progress=lambda done: update(_TRAINING_SHARE + (1 - _TRAINING_SHARE) * done, "final run"),
+            )
+    converged, statement = judge(system, estimate, history, at_minimum=at_minimum)
+    return GroundState(
+        **vars(estimate),
+        converged=converged,
+        statement=statement,
+        ansatz=type(wavefunction).__name__,
+        parameters=sum(parameter.numel() for parameter in trained(wavefunction).values()),
+        steps=len(history),
+        start_energy=start_energy,
+        seconds=time.monotonic() - started,
+        history=tuple(history),
+        system=system,
+        wavefunction=wavefunction,
+    )
+
+
+def _wavefunction(system: System, ansatz: str | nn.Module | None, n_determinants: int | None, seed: int) -> nn.Module:
+    if not isinstance(system, System) or not isinstance(ansatz, str | None):
+        check_match(system, ansatz)  # type: ignore[arg-type]
+    if isinstance(ansatz, nn.Module):
+        if n_determinants is not None:
+            raise InputError("A wavefunction that is already built keeps its determinants. Leave their number out.")
+        return ansatz
+    space = system.space
+    name = ("jastrow" if space.dim == 1 else "backflow") if ansatz is None else ansatz.lower()
+    if name not in ANSATZE:
+        raise InputError(f"There is no ansatz {ansatz!r}. Choose from {', '.join(ANSATZE)}.")
+    if n_determinants is None:
+        n_determinants = 4 if space.kind == "atoms" and space.n_particles > 2 and name != "pfaffian" else 1
+    if name == "slater" and space.contact != 1:
+        slater = Slater(system, n_determinants=n_determinants, complex=True, n_basis=3 * space.n_particles + 4)
+        crystallise(slater)
+        return slater
+    return ANSATZE[name](system, n_determinants=n_determinants, relative=system.uniform, seed=seed)
+
+
+def _default_steps(system: System) -> int:
+    return 200 * min(max(system.space.n_particles, 2), 6) if system.space.dim > 1 else 400
+
+
+def _train(
+    system: System,
+    wavefunction: nn.Module,
+    steps: int,
+    walkers: int,
+    seed: int,
+    path: PathLike | None,
+    should_stop: Callable[[list[float]], bool],
+) -> tuple[list[float], float]:
+    """Return each step's energy, and the typical variance near the end."""
+    if not trained(wavefunction):
+        return [], math.inf
+    optimiser = Optimiser(system, wavefunction, walkers, seed)
+    checkpoint, saved = None if path is None else Checkpoint(path, system, optimiser, seed), time.monotonic()
+    if checkpoint is not None:
+        checkpoint.resume()
+    energies = [energy for energy, _ in optimiser.history]
+    while len(energies) < steps:
+        optimiser.step()
+        energies.append(optimiser.history[-1][0])
+        if should_stop(energies):
+            break
+        if checkpoint is not None and time.monotonic() - saved >= _CHECKPOINT_SECONDS:
+            checkpoint.save()
+            saved = time.monotonic()
+    if checkpoint is not None:
+        checkpoint.save()
+    optimiser.assign(optimiser.average)
+    return energies, float(np.mean([variance for _, variance in optimiser.history[-100:]] or [math.inf]))
+
+
+def _descend(
+    slater: Wavefunction, steps: int, should_stop: Callable[[list[float]], bool]
+) -> tuple[float, list[float], bool]:
+    start_energy, history = SlaterEnergy(slater)().item(), []
+
+    def after_step(energy: float) -> bool:
+        history.append(energy)
+        return should_stop(history)
+
+    return start_energy, history, steps > 0 and minimise(slater, steps, after_step)
+
+
+@contextmanager
+def _threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
