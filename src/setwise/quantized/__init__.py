@@ -1,6 +1,6 @@
-"""Quantized ReLU networks, exactly: their functions, how many there are, and the families behind the bounds.
+"""Quantized ReLU networks, exactly: their functions, how many there are, and how to shrink them without loss.
 
-Depth counts affine maps, and "equal" means equal in exact arithmetic on the whole line. Nothing here imports torch.
+Depth counts affine maps, and "equal" means equal in exact arithmetic on a stated domain. Nothing here imports torch.
 The source is Milanta's paper on degeneration in quantized ReLU networks.
 """
 
@@ -12,18 +12,24 @@ from setwise.quantized._census.table import CensusTable, census_table
 from setwise.quantized._grid import Grid
 from setwise.quantized._network import Network, example_networks
 from setwise.quantized._piecewise import PiecewiseLinear
+from setwise.quantized._shrink.equal import Equality, equal
+from setwise.quantized._shrink.shrink import Shrunk, shrink
 
 __all__ = [
     "Bounds",
     "Census",
     "CensusTable",
+    "Equality",
     "Grid",
     "Network",
     "PiecewiseLinear",
+    "Shrunk",
     "census",
     "census_table",
+    "equal",
     "example_networks",
     "families",
+    "shrink",
     "smallest_network",
     "sumset_bound",
 ]

@@ -1,0 +1,162 @@
+"""`shrink`, and its report."""
+
+import math
+import time
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from setwise._files import PathLike, check_output, write_atomic
+from setwise.errors import InputError
+from setwise.quantized._shrink.certificate import Certificate
+from setwise.quantized._shrink.checker import check
+from setwise.quantized._shrink.net import Net, describe_box
+
+
+@dataclass(frozen=True)
+class Shrunk:
+    """What `shrink` did. ``model`` is the ONNX model; ``module`` is a new Sequential, if one was given.
+
+    Neurons are hidden ones; parameters are the weights and biases of dense layers; ``weight_bytes`` packs them at
+    their bit widths; ``bytes`` is the whole model. ``rounded_weights`` counts folded numbers that storage rounded.
+    Outputs then differ by at most ``error_bound + error_slope * max(abs(input))``, or ``None`` if no bound is proven.
+    """
+
+    neurons_before: int
+    neurons_after: int
+    widths_before: tuple[int, ...]
+    widths_after: tuple[int, ...]
+    parameters_before: int
+    parameters_after: int
+    weight_bytes_before: int
+    weight_bytes_after: int
+    bytes_before: int
+    bytes_after: int
+    removed: dict[str, int]
+    skipped: dict[str, int]
+    untouched: tuple[str, ...]
+    box: list[list[float]] | None
+    finished: bool
+    rounded_weights: int
+    largest_rounding: float
+    error_bound: float | None
+    error_slope: float | None
+    model: Any = field(repr=False, compare=False)
+    module: Any = field(repr=False, compare=False)
+    certificate: Certificate = field(repr=False, compare=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self) if each.repr} | {
+            "domain": describe_box(self.box)
+        }
+
+    def show(self) -> None:
+        """Print the report."""
+        from setwise._render.terminal import print_table, say
+
+        found = ", ".join(f"{count:,} {reason}" for reason, count in self.removed.items())
+        gone = self.neurons_before - self.neurons_after
+        say(f"Removed {gone:,} of {self.neurons_before:,} hidden neurons: {found}." if gone else "Nothing to remove.")
+        rows = [
+            [name.replace("_", " "), *(f"{getattr(self, f'{name}_{when}'):,}" for when in ("before", "after"))]
+            for name in ("neurons", "parameters", "weight_bytes", "bytes")
+        ]
+        widths = ["-".join(map(str, each)) or "none" for each in (self.widths_before, self.widths_after)]
+        print_table(["", "before", "after"], [["hidden layers", *widths], *rows])
+        say(f"Equal in exact arithmetic on {describe_box(self.box)}" + ("," if self.rounded_weights else "."))
+        if self.rounded_weights:
+            say(
+                f"but for {self.rounded_weights:,} folded weights, each rounded by at most {self.largest_rounding:.2e}."
+            )
+            say(describe_error(self.error_bound, self.error_slope))
+        for why, count in self.skipped.items():
+            say(f"Kept {count:,} redundant neuron{'s' * (count > 1)}: {why}.")
+        if self.untouched:
+            say(f"Left untouched around the dense layers: {', '.join(self.untouched)}.")
+        if not self.finished:
+            say("The time limit ended the search. A longer one may remove more.")
+
+
+def describe_error(bound: float | None, slope: float | None) -> str:
+    if bound is None:
+        return "No bound on the outputs is proven: the rounding passes through rounded activations or other operators."
+    growth = f" + {slope * 1.005:.2e} * max|input|" if slope else ""
+    return f"The outputs differ by at most {bound * 1.005:.2e}{growth}."  # Printed digits must not round it down.
+
+
+def deadline_after(time_limit: float | None) -> float:
+    if time_limit is not None and not (isinstance(time_limit, int | float) and time_limit >= 0):
+        raise InputError(f"The time limit is {time_limit!r}. Give a number of seconds, zero or more.")
+    return math.inf if time_limit is None else time.monotonic() + time_limit
+
+
+def shrink(
+    network: Any,
+    *,
+    output: PathLike | None = None,
+    box: Any = None,
+    certificate: PathLike | None = None,
+    time_limit: float | None = 30.0,
+    exact: bool = False,
+) -> Shrunk:
+    """Remove the neurons that a ReLU network provably does not need.
+
+    ``network`` is an ONNX file or model (plain, QDQ or QONNX), or a torch ``Sequential``; it is left as it is.
+    ``box`` is one ``(low, high)`` for all inputs or one for each, and the result is then equal on that box only.
+    ``time_limit`` bounds the linear programs, in seconds. With ``exact``, no stored weight is ever rounded.
+    The checker replays the certificate against the new model before ``output`` and ``certificate`` are written.
+    """
+    from setwise.quantized._shrink.loading import is_sequential, load_model, to_sequential
+    from setwise.quantized._shrink.multipliers import find_bounds
+    from setwise.quantized._shrink.reader import read_net
+    from setwise.quantized._shrink.removals import Search
+    from setwise.quantized._shrink.writer import write_model
+
+    deadline = deadline_after(time_limit)
+    model, files = load_model(network)
+    for path, other in ((output, certificate), (certificate, output)):
+        if path is not None:
+            check_output(path, inputs=[*files, other])
+    before = read_net(model)
+    ends = before.read_box(box)
+    bounds, claims, finished = find_bounds(before, ends, deadline)
+    search = Search(bounds, rounding=not exact, deadline=deadline)
+    result = write_model(model, before, search.net, search.replay.alive) if search.steps else model
+    after = read_net(result)
+    proof = Certificate(ends, claims if search.steps else {}, tuple(search.steps))
+    rounding = check(proof, before, after)
+    if certificate is not None:
+        proof.save(certificate)
+    if output is not None:
+        write_atomic(output, result.SerializeToString())
+    sizes = {
+        f"{name}_{when}": size
+        for when, net, stored in (("before", before, model), ("after", after, result))
+        for name, size in (_sizes(net) | {"bytes": stored.ByteSize()}).items()
+    }
+    return Shrunk(
+        **sizes,
+        removed=dict(search.removed),
+        skipped=search.skipped,
+        untouched=tuple(sorted(set(before.rest.values()))),
+        box=None if ends is None else ends.tolist(),
+        finished=finished and search.finished,
+        rounded_weights=rounding.weights,
+        largest_rounding=rounding.largest,
+        error_bound=rounding.bound,
+        error_slope=rounding.slope,
+        model=result,
+        module=to_sequential(network, result) if is_sequential(network) else None,
+        certificate=proof,
+    )
+
+
+def _sizes(net: Net) -> dict[str, Any]:
+    widths = tuple(net.layers[index].width for index in net.hidden())
+    places = [place for layer in net.layers for place in (*(term.place for term in layer.terms), *layer.bias_places)]
+    bits = 0
+    for constant in (place.constant for place in places):
+        grid = constant.grid
+        each = constant.stored.itemsize * 8 if not grid else 1 if grid.bipolar else (grid.high - grid.low).bit_length()
+        bits += each * constant.values.size
+    parameters = sum(place.constant.values.size for place in places)
+    return {"neurons": sum(widths), "widths": widths, "parameters": parameters, "weight_bytes": -(-bits // 8)}
