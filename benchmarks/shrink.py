@@ -8,6 +8,7 @@ import argparse
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -87,6 +88,8 @@ def measure(path, box, target, samples, folder):
     width = read_net(onnx.load(path)).layers[0].width
     low, high = np.array(result.box or [[-3, 3]] * width).T
     rows = np.random.default_rng(0).uniform(low, high, (samples, width)).astype(np.float32)
+    if ModelWrapper(str(path)).get_tensor_datatype(onnx.load(path).graph.input[0].name).name == "BIPOLAR":
+        rows = np.sign(rows)  # QONNX's executor refuses other values there.
     before, after = execute(path, rows), execute(small, rows)
     read = max(distance(before[0], evaluate(path, rows)), distance(after[0], evaluate(small, rows)))
     kept = max(map(distance, before, after))
@@ -106,6 +109,7 @@ def main():
     paths = sorted(options.folder.glob("*.onnx"))
     if not paths:
         parser.error(f"There is no ONNX file in '{options.folder}'.")
+    warnings.filterwarnings("ignore", module="qonnx")
     onnxruntime.set_default_logger_severity(3)
     with tempfile.TemporaryDirectory() as folder:
         rows = [

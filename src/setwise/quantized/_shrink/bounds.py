@@ -5,12 +5,25 @@ multipliers, one for each earlier neuron. Any multipliers give a true bound, so 
 """
 
 import math
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from setwise.quantized._shrink.chains import ZERO, bends, end, image, outward
 from setwise.quantized._shrink.net import Net
+
+
+def _shorter(low: Any, high: Any) -> tuple[Any, Any]:
+    """Round an interval outwards to floats, unless it is one number."""
+    return (low, high) if low == high else (end(outward(low, -1)), end(outward(high, 1)))
+
+
+def _integers(fractions: Any) -> tuple[np.ndarray, int]:
+    """Return fractions as Python integers over one denominator."""
+    ratios = [value.as_integer_ratio() for value in fractions]
+    common = math.lcm(*{bottom for _, bottom in ratios})
+    return np.array([top * (common // bottom) for top, bottom in ratios], dtype=object), common
 
 
 class Bounds:
@@ -34,14 +47,17 @@ class Bounds:
             anything = (ZERO if layer.pooling == "max" else -math.inf, math.inf)
             sums = [(ZERO, ZERO) if ends == (0, 0) else anything for ends in self.values[layer.parent]]
         elif layer.terms:
-            ranges = [ends for term in layer.terms for ends in self.values[term.source]]
+            ranges = [_shorter(*ends) for term in layer.terms for ends in self.values[term.source]]
+            endless = np.array([[isinstance(x, float) for x in ends] for ends in ranges])
+            numbers, scale = _integers([ZERO if isinstance(x, float) else x for ends in ranges for x in ends])
+            inputs = np.arange(len(ranges))
             for j, row in enumerate(np.hstack([term.weight for term in layer.terms])):
-                low = high = layer.bias[j]
-                for weight, (least, most) in zip(row, ranges, strict=True):
-                    if sign := weight.numerator:
-                        low += weight * (least if sign > 0 else most)
-                        high += weight * (most if sign > 0 else least)
-                sums[j] = (low, high) if low == high else (end(outward(low, -1)), end(outward(high, 1)))
+                weights, denominator = _integers(row)
+                ends = []
+                for side, infinity in ((weights < 0, -math.inf), (weights > 0, math.inf)):
+                    total = Fraction(weights @ numbers[2 * inputs + side], scale * denominator) + layer.bias[j]
+                    ends.append(infinity if (endless[inputs, side.astype(int)] & (weights != 0)).any() else total)
+                sums[j] = _shorter(*ends)
         self.sums.append(sums)
         self.values.append([image(chain, *ends) for chain, ends in zip(layer.chains, sums, strict=True)])
 

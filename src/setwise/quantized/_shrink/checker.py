@@ -38,25 +38,33 @@ class Replay:
     def __init__(self, bounds: Bounds) -> None:
         self.net, self.bounds = bounds.net.copy(), bounds
         self.alive = [np.ones(layer.width, dtype=bool) for layer in self.net.layers]
+        self._meanings: dict[tuple[int, int], dict[Any, Fraction]] = {}
 
     def meaning(self, index: int, j: int) -> dict[Any, Fraction]:
         """Write a neuron as a combination of ``1``, of its inputs ``(source, i)``, or of one function of them."""
+        if (index, j) not in self._meanings:
+            self._meanings[index, j] = self._meaning(index, j)
+        return dict(self._meanings[index, j])
+
+    def _meaning(self, index: int, j: int) -> dict[Any, Fraction]:
         layer, (low, high) = self.net.layers[index], self.bounds.values[index][j]
-        row: Any = Counter()
+        row: dict[Any, Fraction] = {}
         for term in layer.terms if low != high else ():
-            row.update({(term.source, i): weight for i, weight in enumerate(term.weight[j]) if weight})
+            for i, weight in enumerate(term.weight[j]):
+                row[term.source, i] = row[term.source, i] + weight if (term.source, i) in row else weight
         row = {key: weight for key, weight in sorted(row.items()) if weight}
         if not row and low != high:
             low, high = image(layer.chains[j], layer.bias[j], layer.bias[j])
         a, b, core, c, d = split_affine(layer.chains[j])
-        inner = {key: a * weight for key, weight in row.items()} | {1: a * layer.bias[j] + b}
+        inner = (row if a == 1 else {key: a * weight for key, weight in row.items()}) | {1: a * layer.bias[j] + b}
         if low == high:
             form: dict[Any, Fraction] = {1: low}
         elif not core or (core == (RELU,) and image((("affine", a, b),), *self.bounds.sums[index][j])[0] >= 0):
             form = {key: c * weight for key, weight in inner.items()} | {1: c * inner[1] + d}
         else:
             scale = (abs(next(iter(inner.values()))) or ONE) if core == (RELU,) else ONE
-            form = {("of", core, *((key, weight / scale) for key, weight in inner.items())): c * scale, 1: d}
+            argument = frozenset((key, *(weight / scale).as_integer_ratio()) for key, weight in inner.items())
+            form = {("of", core, argument): c * scale, 1: d}
         return {key: weight for key, weight in form.items() if weight}
 
     def is_linear(self, form: dict[Any, Fraction]) -> bool:
@@ -97,6 +105,9 @@ class Replay:
         complaint = self.objection(step)
         demand(not complaint, f"the step for layer {step.layer}, neuron {step.neuron} fails, as {complaint}")
         layer = self.net.layers[step.layer]
+        family = self.net.family(step.layer)
+        changed = {k for k, other in enumerate(self.net.layers) if any(term.source in family for term in other.terms)}
+        self._meanings = {key: form for key, form in self._meanings.items() if key[0] not in changed}
         for reader, term in self.net.readers(step.layer):
             if step.neuron is None:
                 weight, bias = self.linear_layer(step.layer)
@@ -111,7 +122,7 @@ class Replay:
         gone = slice(None) if step.neuron is None else step.neuron
         for term in layer.terms:
             term.weight[gone] = ZERO
-        for member in self.net.family(step.layer):
+        for member in family:
             self.alive[member][gone] = False
 
 

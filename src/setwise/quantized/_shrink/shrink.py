@@ -8,7 +8,7 @@ from typing import Any
 from setwise._files import PathLike, check_output, write_atomic
 from setwise.errors import InputError
 from setwise.quantized._shrink.certificate import Certificate
-from setwise.quantized._shrink.checker import check
+from setwise.quantized._shrink.checker import Rounding, check
 from setwise.quantized._shrink.net import Net, describe_box
 
 
@@ -121,9 +121,9 @@ def shrink(
     bounds, claims, finished = find_bounds(before, ends, deadline)
     search = Search(bounds, rounding=not exact, deadline=deadline)
     result = write_model(model, before, search.net, search.replay.alive) if search.steps else model
-    after = read_net(result)
+    after = read_net(result) if search.steps else before
     proof = Certificate(ends, claims if search.steps else {}, tuple(search.steps))
-    rounding = check(proof, before, after)
+    rounding = check(proof, before, after) if search.steps else Rounding(0, 0.0, 0.0, 0.0)
     if certificate is not None:
         proof.save(certificate)
     if output is not None:
