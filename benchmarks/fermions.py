@@ -28,7 +28,7 @@ ATOMS = {
 }
 PARTS = [*ATOMS, "separation", "calogero", "trap", "dot", "coverage", "netket"]
 PARTICLES, COUPLING, RING_ENERGY = 7, 2.0, 56.0
-WALKERS, MOVES, MOST_STEPS = 256, 8, 400
+WALKERS, MOVES, MOST_STEPS = 256, 5, 400
 
 
 def verdict(met):
@@ -63,8 +63,9 @@ def solve_model(name):
     miss, error = result.energy / exact - 1, result.standard_error / exact
     met = abs(miss) + error <= allowed and result.seconds <= 180 and (start >= 0.01 or name == "dot")
     print(
-        f"{name}: {result.energy:.5f} ± {result.standard_error:.5f}, relative error {miss:+.1e} from a start {start:.1%} "
-        f"too high, {cost(result)}; target {allowed:.1e}{' from 1%' * (name != 'dot')} in 180 s: {verdict(met)}"
+        f"{name}: {result.energy:.5f} ± {result.standard_error:.5f}, relative error {miss:+.1e} from a start "
+        f"{start:.1%} too high, {cost(result)}; "
+        f"target {allowed:.1e}{' from 1%' * (name != 'dot')} in 180 s: {verdict(met)}"
     )
 
 
@@ -179,10 +180,10 @@ def race_netket(folder):
     state = nk.vqs.MCState(
         sampler, apply_fun=log_psi, variables=variables, n_samples=WALKERS, n_discard_per_chain=0, sampler_seed=0
     )
-    for _ in range(20 + 5 * PARTICLES):
+    for _ in range((10 + 3 * PARTICLES) * 8 // MOVES):
         state.sample()
-    scale = 2 * PARTICLES * COUPLING  # NetKet's direction is this many times setwise's.
-    descent = optax.chain(optax.clip_by_global_norm(scale), optax.sgd(lambda step: 0.05 / scale / (1 + step / 100)))
+    scale = PARTICLES * COUPLING / 2  # NetKet's direction is this many times setwise's.
+    descent = optax.chain(optax.clip_by_global_norm(4 * scale), optax.sgd(lambda step: 0.05 / scale / (1 + step / 100)))
     driver = nk.driver.VMC_SR(
         hamiltonian, descent, variational_state=state, diag_shift=1e-3, momentum=0.95, mode="real"
     )

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator
+from functools import cache
 
 import torch
 from torch import Tensor, nn
 
 from setwise.fermions._bases import Basis
-from setwise.fermions._jet import Field, join, linear, squared_norm
+from setwise.fermions._jet import Field, Jet, dot, join, total, value_of
 from setwise.fermions._system import Space
 
 _CAPACITY = (2, 8, 8)
@@ -49,9 +50,23 @@ def _functions(space: Space) -> Iterator[tuple[int, int, int, float, float]]:
                 )
 
 
-def nuclear_offsets(x: Field, nuclei: Tensor) -> Field:
-    """Return the vectors from each nucleus to each particle, of shape (walkers, rows, nuclei, 3)."""
-    return x[..., None, :] - nuclei
+def nuclear_squares(x: Field, nuclei: Tensor) -> Field:
+    """Return the squared distance from each particle to each nucleus, of shape (walkers, rows, nuclei)."""
+    spread, gather = _copies(len(nuclei))  # Matrix products are several times as fast as broadcasting over 3 numbers.
+    squares = (value_of(x) @ spread).sub_(nuclei.flatten()).square() @ gather
+    if not isinstance(x, Jet):
+        return squares
+    own = 2 * (total(x.gradient * x.value)[..., None] - x.gradient @ nuclei.T)
+    bend = total(x.laplacian * x.value + dot(x.gradient, x.gradient))[..., None] - x.laplacian @ nuclei.T
+    return Jet(squares, own, 2 * bend)
+
+
+@cache
+@torch.inference_mode(False)
+def _copies(count: int) -> tuple[Tensor, Tensor]:
+    return torch.eye(3, dtype=torch.float64).repeat(1, count), torch.eye(count, dtype=torch.float64).repeat_interleave(
+        3, 0
+    )
 
 
 def rounded(squared: Field, radius: Tensor | float) -> Field:
@@ -80,15 +95,15 @@ class Atomic(Basis):
         self.log_exponents = nn.Parameter(exponents.log()[None].clone())
 
     def forward(self, x: Field) -> Field:
-        distances = rounded(squared_norm(nuclear_offsets(x, self._nuclei)), self._radii)
+        distances = rounded(nuclear_squares(x, self._nuclei), self._radii)
         slopes = torch.broadcast_tensors(-self.log_exponents.exp() * self._owner, self._powers * self._owner)
         radial = (join([distances, (distances + self._radii).log()]) @ torch.cat(slopes, -2)).exp()
         return radial * (x @ self._axes + self._constants)
 
     def log_cusp(self, x: Field) -> Field:
         """Return ``-Σ_A Z r / (1 + Z r)`` for each row: Kato's condition at every nucleus."""
-        distances = squared_norm(nuclear_offsets(x, self._nuclei)).sqrt()
-        return linear(distances / (distances + self._radii), lambda part: -part.sum(-1))
+        distances = nuclear_squares(x, self._nuclei).sqrt()
+        return total(distances / (distances + self._radii)) * -1
 
     @torch.no_grad()
     def guess(self) -> Tensor:
@@ -113,7 +128,7 @@ class Atomic(Basis):
         rays = torch.cat([corners.roll(shift, 1) for shift in range(3)]) / math.hypot(1, golden)
         steps = torch.linspace(-6, 3, 91, dtype=torch.float64)
         points = self._nuclei[:, None] + (steps.exp()[:, None, None] * rays).reshape(-1, 3)
-        shares = squared_norm(nuclear_offsets(points, self._nuclei)).add(1e-12).pow(-3)
+        shares = nuclear_squares(points, self._nuclei).add(1e-12).pow(-3)
         weights = (shares / shares.sum(-1, keepdim=True)).diagonal(0, 0, 2).T * (3 * steps).exp().repeat_interleave(12)
         values = self(points) * self.log_cusp(points).exp()[..., None]
         return torch.einsum("ap,api,apj->ij", weights * 0.1 / 12, values, values)

@@ -15,7 +15,7 @@ from setwise.fermions._plane_waves import SlaterEnergy, needs_plane_waves
 from setwise.fermions._sampler import Walkers
 from setwise.fermions._system import System
 
-MOVES = 8  # Metropolis moves between two local energies.
+_MOVES = 8  # Metropolis moves between two local energies.
 _KEPT_POSITIONS = 32_768
 
 
@@ -68,7 +68,7 @@ def estimate_energy(
     rounds = min(rounds, 64) if exact else rounds
     energies, positions, acceptance = torch.empty(rounds, walkers, dtype=torch.float64), [], 0.0
     for done in range(rounds):
-        acceptance += chain.advance(wavefunction, MOVES) / rounds
+        acceptance += chain.advance(wavefunction, _MOVES) / rounds
         if not exact:
             energies[done] = local_energy(system, wavefunction, chain.x).real
         if done % math.ceil(rounds * walkers / _KEPT_POSITIONS) == 0:

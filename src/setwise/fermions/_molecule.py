@@ -13,7 +13,7 @@ from torch import Tensor
 
 from setwise._files import PathLike
 from setwise.errors import InputError, LimitError, SetwiseWarning
-from setwise.fermions._atomic import nuclear_offsets
+from setwise.fermions._atomic import nuclear_squares
 from setwise.fermions._checks import whole
 from setwise.fermions._system import Space, System, pairs_of, split_spins
 
@@ -62,7 +62,7 @@ def molecule(atoms: PathLike, *, units: str = "angstrom", charge: int = 0, spin:
 
     def potential(x: Tensor) -> Tensor:
         between = (x[:, first] - x[:, second]).norm(dim=-1).reciprocal().sum(-1)
-        return between - (nuclear_offsets(x, centres).norm(dim=-1).reciprocal() @ attraction).sum(-1) + repulsion
+        return between - (nuclear_squares(x, centres).rsqrt() @ attraction).sum(-1) + repulsion
 
     text = f"{_listed(given)} ({units})"
     if units != "bohr" and any(map(any, nuclei)):

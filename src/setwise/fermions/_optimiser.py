@@ -9,14 +9,14 @@ from torch import Tensor, nn
 
 from setwise.errors import FitError
 from setwise.fermions._derivatives import local_energy, scores, trained
-from setwise.fermions._estimate import MOVES
 from setwise.fermions._sampler import Walkers
 from setwise.fermions._system import System
 
+_MOVES = 5  # Metropolis moves between two steps.
 _MOMENTUM = 0.95
 _DAMPING = 1e-3
 _RATE = 0.05
-_LONGEST_STEP = 0.05
+_LONGEST_STEP = 0.2
 _HALVING_STEPS = 100  # The rate and the longest step fall as 1 / (1 + steps / this).
 _CLIP = 5  # Energies are clipped this many mean deviations from their median.
 
@@ -37,7 +37,7 @@ class Optimiser:
         self.history: list[tuple[float, float]] = []
         space = system.space
         # Imaginary time is measured against the spacing of levels, which on a ring grows with N and the coupling.
-        self._time = 1 / (space.n_particles * space.contact) if space.kind == "ring" else space.length**2
+        self._time = 4 / (space.n_particles * space.contact) if space.kind == "ring" else space.length**2
 
     @torch.no_grad()
     def assign(self, vector: Tensor) -> None:
@@ -48,7 +48,7 @@ class Optimiser:
     def step(self) -> None:
         if not self.history:
             self.walkers.equilibrate(self.wavefunction)
-        self.walkers.advance(self.wavefunction, MOVES, tune=True)
+        self.walkers.advance(self.wavefunction, _MOVES, tune=True)
         x = self.walkers.x
         energies, rows = local_energy(self._system, self.wavefunction, x), scores(self.wavefunction, x)
         good = energies.isfinite() & rows.sum((0, 2)).isfinite()

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from setwise.fermions._atomic import nuclear_offsets, rounded
+from setwise.fermions._atomic import nuclear_squares, rounded
 from setwise.fermions._jet import Field, Jet, as_complex, join, squared_norm, total
 from setwise.fermions._kernel import pair_layers
 from setwise.fermions._system import Space, pairs_of
@@ -55,7 +55,7 @@ class PairNetwork(nn.Module):
             return join([angles.cos(), angles.sin()])
         squares, scales = [squared[..., None]], torch.tensor([space.length**-2], dtype=torch.float64)
         if not self._relative and space.kind == "atoms":
-            squares += [squared_norm(nuclear_offsets(side, self._nuclei)) for side in (first, second)]
+            squares += [nuclear_squares(side, self._nuclei) for side in (first, second)]
             scales = torch.cat([scales, self._charges, self._charges])
         scaled = join(squares) * scales
         # Odd powers of a distance belong to Coulomb problems alone.
@@ -95,8 +95,7 @@ class PairNetwork(nn.Module):
         jets = isinstance(features, Jet)
         if not jets and not torch.is_inference_mode_enabled():  # The plain twin, which autograd can follow.
             for matrix, bias in (weights[:2], weights[2:4]):
-                features = features @ matrix + bias
-                features = features * (features.square() + 1).rsqrt()
+                features = _activation(features @ matrix + bias, once=matrix.ndim > 2)
             return features @ self.last
         stack = (
             torch.cat([features.value[None], features.laplacian[None], features.gradient]) if jets else features[None]
@@ -109,13 +108,11 @@ class PairNetwork(nn.Module):
         space = self._space
         if space.kind == "ring":
             return strengths * between.sin() * (1 / space.n_particles)
-        pushes = strengths[..., :1] * between / (squared * space.length**-2 + 1).sqrt()[..., None]
+        pushes = (strengths[..., 0] / (squared * space.length**-2 + 1).sqrt())[..., None] * between
         if space.kind == "trap":
             return pushes + strengths[..., 1:] * first * (1 / space.n_particles)
-        for atom, nucleus in enumerate(self._nuclei):
-            offsets = first - nucleus
-            pushes = pushes + (strengths[..., 1 + atom] / (squared_norm(offsets) + 1).sqrt())[..., None] * offsets
-        return pushes
+        pulls = strengths[..., 1:] / (nuclear_squares(first, self._nuclei) + 1).sqrt()
+        return pushes + pulls @ torch.ones_like(self._nuclei) * first - pulls @ self._nuclei
 
     def _sum(self, terms: Field) -> Field:
         if not isinstance(terms, Jet):
@@ -131,3 +128,13 @@ class PairNetwork(nn.Module):
         routes = self._ends[:, None] * owners[None, :, None]
         gradient = torch.einsum("nisp,sdwpc->ndwic", routes, pushes.gradient.unflatten(0, (2, -1))).flatten(0, 1)
         return Jet(owners @ pushes.value, gradient, owners @ pushes.laplacian)
+
+
+def _activation(z: Tensor, *, once: bool) -> Tensor:
+    """Return ``z / √(1 + z²)``. With ``once``, only its first derivative is right, at a third of the cost."""
+    if not once:
+        return z * (z.square() + 1).rsqrt()
+    fixed = z.detach()
+    scale = torch.addcmul(fixed.new_ones(()), fixed, fixed).rsqrt_()
+    value = fixed * scale
+    return torch.addcmul(value.square().mul_(value), z, scale.pow_(3))

@@ -10,9 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from setwise.errors import LimitError
 from setwise.fermions._ansatz import Slater, Wavefunction
 from setwise.fermions._jet import as_complex
 from setwise.fermions._system import System
+
+_MOST_WAVES = 65  # The interaction has this many to the fourth power entries.
 
 
 def needs_plane_waves(system: System, wavefunction: nn.Module) -> bool:
@@ -27,6 +30,11 @@ class SlaterEnergy:
 
     def __init__(self, slater: Wavefunction) -> None:
         self._slater, size, coupling = slater, slater.basis.size, slater.space.contact
+        if size > _MOST_WAVES:
+            raise LimitError(
+                f"A plain Slater's energy on this ring needs {size} plane waves, past the limit of {_MOST_WAVES}. "
+                "Use the Jastrow ansatz, or fewer particles."
+            )
         index = torch.arange(size)
         self.momenta, angles = index.double() - (size - 1) / 2, index.double() * 2 * math.pi / size
         values = slater.basis(angles[None, :, None])[0].to(torch.complex128)
@@ -57,16 +65,19 @@ class SlaterEnergy:
         return (shares * energies).sum().real / shares.sum().real
 
 
-def crystallise(slater: Wavefunction) -> None:
+def crystallise(slater: Wavefunction, seed: int) -> None:
     """Restart a complex Slater as particles on evenly spaced sites, each further term turned a little.
 
     Filled plane waves are a stationary point, which a descent leaves only slowly.
+    A perfect crystal can lead to another, so the start has noise.
     """
     energy, count, terms = SlaterEnergy(slater), slater.space.n_particles, slater.n_determinants
     turns = torch.arange(terms, dtype=torch.float64) / terms
     sites = (turns[:, None] + torch.arange(count)).flatten() * 2 * math.pi / count
     momenta = energy.momenta[:, None]
     packets = (-1j * momenta * sites - 2 * (momenta / count) ** 2 / slater.space.contact).exp()
+    noise = torch.randn(packets.shape, generator=torch.Generator().manual_seed(seed), dtype=packets.dtype)
+    packets = packets * (1 + 0.2 * noise)
     columns = torch.linalg.solve(energy.to_waves, packets / packets.norm(dim=0))
     # Turning by one site permutes the particles; an open shell changes sign, and these phases undo that.
     phases = (1j * math.pi * turns * (count % 2 == slater.space.antiperiodic)).exp()[None]
@@ -95,6 +106,8 @@ def minimise(slater: Wavefunction, steps: int, after_step: Callable[[float], boo
             raise StopIteration
 
     start = nn.utils.parameters_to_vector(parameters).detach().numpy()
-    result = minimize(objective, start, jac=True, method="L-BFGS-B", callback=callback, options={"maxiter": steps})
+    result = minimize(
+        objective, start, jac=True, method="L-BFGS-B", callback=callback, options={"maxiter": steps, "ftol": 1e-12}
+    )
     assign(result.x)
     return bool(result.success)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from setwise.errors import FitError, InputError
-from setwise.fermions._atomic import nuclear_offsets
+from setwise.fermions._atomic import nuclear_squares
 from setwise.fermions._jet import squared_norm
 from setwise.fermions._system import Space
 
@@ -38,7 +38,7 @@ class Walkers:
     def _widths(self, x: Tensor) -> Tensor:
         if self._space.kind != "atoms":
             return x.new_full((1, 1), self.step)
-        return (squared_norm(nuclear_offsets(x, self._nuclei)) + self._cores).amin(-1).clamp(max=9).sqrt() * self.step
+        return (nuclear_squares(x, self._nuclei) + self._cores).amin(-1).clamp(max=9).sqrt() * self.step
 
     def advance(self, wavefunction: nn.Module, moves: int, *, tune: bool = False) -> float:
         """Move all walkers ``moves`` times; return the share accepted. ``tune`` then adjusts the step size."""
@@ -65,7 +65,7 @@ class Walkers:
         return acceptance
 
     def equilibrate(self, wavefunction: nn.Module) -> None:
-        for _ in range(20 + 5 * self._space.n_particles):
+        for _ in range(10 + 3 * self._space.n_particles):
             self.advance(wavefunction, 8, tune=True)
 
 

@@ -85,9 +85,9 @@ def ground_state(
             else:
                 history, variance = _train(system, wavefunction, steps, walkers, seed, checkpoint, should_stop)
                 start_energy = history[0] if history else math.nan
-            if samples is None:  # Enough for a third of the tolerance, if every third sample is independent.
-                wanted = 27 * variance / tolerance(system, history[-1]) ** 2 if history else 2**16
-                samples = int(min(max(wanted, 2**15), 2**18))
+            if samples is None:  # Enough for a third of the tolerance, if every second sample is independent.
+                wanted = 18 * variance / tolerance(system, history[-1]) ** 2 if history else 2**16
+                samples = int(min(max(wanted, 2**15), 2**17))
             estimate = estimate_energy(
                 system,
                 wavefunction,
@@ -127,13 +127,13 @@ def _wavefunction(system: System, ansatz: str | nn.Module | None, n_determinants
         n_determinants = 4 if space.kind == "atoms" and space.n_particles > 2 and name != "pfaffian" else 1
     if name == "slater" and space.contact != 1:
         slater = Slater(system, n_determinants=n_determinants, complex=True, n_basis=3 * space.n_particles + 4)
-        crystallise(slater)
+        crystallise(slater, seed)
         return slater
     return ANSATZE[name](system, n_determinants=n_determinants, relative=system.uniform, seed=seed)
 
 
 def _default_steps(system: System) -> int:
-    return 200 * min(max(system.space.n_particles, 2), 6) if system.space.dim > 1 else 400
+    return 125 * min(max(system.space.n_particles, 2), 6) if system.space.dim > 1 else 200
 
 
 def _train(

@@ -1,0 +1,147 @@
+import dataclasses
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from scipy.signal import lfilter
+
+from setwise import fermions
+from setwise.errors import FitError, FormatError, InputError, SetwiseWarning
+from setwise.fermions._estimate import summarise
+from setwise.fermions._optimiser import Optimiser
+from setwise.fermions._plane_waves import SlaterEnergy
+from setwise.fermions._result import judge
+
+DATA = Path(__file__).parent / "data"
+SMALL = {"walkers": 32, "samples": 128}
+
+
+class Screened(torch.nn.Module):
+    """exp(-ζ Σ r). For helium its energy is ζ² - 27ζ/8."""
+
+    def __init__(self, exponent):
+        super().__init__()
+        self.exponent = torch.nn.Parameter(torch.tensor(exponent, dtype=torch.float64))
+
+    def forward(self, x):
+        return x.new_ones(x.shape[0]), -self.exponent * x.norm(dim=-1).sum(-1)
+
+
+def test_error_bars_cover_a_known_energy_at_their_rate():
+    helium, state = fermions.molecule("He"), Screened(27 / 16)
+    runs = [fermions.estimate_energy(helium, state, samples=2048, seed=seed) for seed in range(50)]
+    misses = np.array([(run.energy + (27 / 16) ** 2) / run.standard_error for run in runs])
+    assert 27 <= (abs(misses) <= 1).sum() <= 41 and (abs(misses) <= 2).sum() >= 44
+    assert abs(misses.mean()) < 0.5
+
+
+def test_statistics_of_an_autoregressive_chain():
+    noise = np.random.default_rng(0).normal(size=(700, 1000))
+    chains = torch.tensor(lfilter([0.8], [1, -0.6], noise, axis=0)[100:])
+    estimate = summarise(chains, 0.5, chains)
+    assert (estimate.variance, estimate.autocorrelation_time) == pytest.approx((1, 4), rel=0.12)
+    assert estimate.r_hat < 1.01 and judge(fermions.ring(3), estimate, [0.0] * 200)[1].count("standard error") == 1
+    chains[:, :500] += 2
+    chains[0, 0] = math.nan
+    stuck = summarise(chains, 0.5, chains)
+    assert stuck.discarded == 1 and "not mixed" in judge(fermions.ring(3), stuck, [0.0] * 200)[1]
+    sharp = dataclasses.replace(estimate, standard_error=1e-5)
+    assert judge(fermions.ring(3), sharp, [0.0] * 200)[0]
+    assert "still moved" in judge(fermions.ring(3), sharp, list(np.linspace(1, 0, 200)))[1]
+
+
+def test_a_users_own_module_trains():
+    state = Screened(1.2)
+    fermions.ground_state(fermions.molecule("He"), state, steps=60, walkers=128, samples=1)
+    assert state.exponent.item() == pytest.approx(27 / 16, abs=0.08)
+
+
+@pytest.mark.parametrize(
+    ("system", "ansatz", "exact", "allowed"),
+    [
+        (fermions.molecule("He"), None, -2.903724, 5e-3),
+        (fermions.calogero_sutherland(3), None, 4, 4e-3),
+        (fermions.trap(3, coupling=1), "pfaffian", 8.5, 1e-2),
+        (fermions.trap(2, coupling=1), fermions.Jastrow(fermions.trap(2), complex=True), 3.098076, 4e-3),
+    ],
+)
+def test_training_reaches_known_energies(system, ansatz, exact, allowed):
+    result = fermions.ground_state(system, ansatz, steps=80, walkers=64, samples=2048)
+    assert result.energy == pytest.approx(exact, abs=allowed)
+    assert not result.converged and "too few" in result.statement
+
+
+def test_plane_wave_energy_equals_quadrature():
+    system = fermions.calogero_sutherland(3, 2.5)
+    slater = fermions.Slater(system, n_determinants=3, complex=True, n_basis=5)
+    with torch.no_grad():
+        slater.coefficients[0] += torch.randn(5, 18, generator=torch.Generator().manual_seed(0))
+    # The integrand is a trigonometric polynomial, so staggered grids are exact.
+    axes = [(torch.arange(10).double() + k / 3) * math.pi / 5 for k in range(3)]
+    x = torch.cartesian_prod(*axes)[..., None]
+    weights = (2 * slater(x)[1]).exp().detach()
+    expected = (weights * fermions.local_energy(system, slater, x).real).sum() / weights.sum()
+    assert SlaterEnergy(slater)().item() == pytest.approx(expected.item(), rel=1e-9)
+
+
+def test_more_determinants_lower_the_unsampled_energy():
+    system = fermions.calogero_sutherland(3)
+    one, four = (fermions.ground_state(system, "slater", n_determinants=n, steps=60, **SMALL) for n in (1, 4))
+    assert one.samples == 0 and one.energy / 4 - 1 == pytest.approx(0.18, abs=0.01)
+    assert 0 < four.energy / 4 - 1 < 0.02
+
+
+def test_training_survives_a_walker_on_a_node():
+    system = fermions.calogero_sutherland(3)
+    optimiser = Optimiser(system, fermions.Jastrow(system), 32, 0)
+    optimiser.step()
+    optimiser.walkers.x[0], optimiser.walkers.step, before = 0, 0.0, optimiser.vector
+    optimiser.step()
+    assert optimiser.vector.isfinite().all() and not optimiser.vector.equal(before)
+    assert np.isfinite(optimiser.history).all()
+    with pytest.raises(FitError, match="not finite"):
+        fermions.ground_state(fermions.custom(2, one_body=lambda x: x[..., 0] * math.nan), **SMALL)
+
+
+def test_a_resumed_run_equals_an_unbroken_one(tmp_path):
+    system, path = fermions.quantum_dot(2), tmp_path / "run"
+    assert fermions.ground_state(system, steps=6, time_limit=0, checkpoint=path, **SMALL).steps == 1
+    resumed, whole = (fermions.ground_state(system, steps=6, checkpoint=file, **SMALL) for file in (path, None))
+    assert (resumed.history, resumed.energy) == (whole.history, whole.energy)
+    saved = path.read_bytes()
+    with pytest.raises(InputError, match="another potential"):
+        fermions.ground_state(dataclasses.replace(system, potential=lambda x: x.sum((1, 2))), checkpoint=path, **SMALL)
+    with pytest.raises(InputError, match="another seed"):
+        fermions.ground_state(system, seed=1, checkpoint=path, **SMALL)
+    assert path.read_bytes() == saved
+
+
+@pytest.mark.parametrize("kind", [fermions.Slater, fermions.Jastrow, fermions.Backflow, fermions.Pfaffian])
+def test_a_saved_wavefunction_loads_again(kind, tmp_path):
+    system, path = fermions.molecule("Li"), tmp_path / "li"
+    result = fermions.ground_state(system, kind(system, complex=True, width=3), steps=1, **SMALL)
+    fermions.save_wavefunction(result.wavefunction, path)
+    torch.testing.assert_close(
+        fermions.load_wavefunction(path)(result.positions), result.wavefunction(result.positions)
+    )
+    path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises(FormatError):
+        fermions.load_wavefunction(path)
+
+
+def test_files_of_format_1_still_mean_the_same(tmp_path):
+    helium = fermions.molecule("He")
+    estimate = fermions.estimate_energy(
+        helium, fermions.load_wavefunction(DATA / "helium_v1.wavefunction"), samples=2048
+    )
+    assert estimate.energy == pytest.approx(-2.9037, abs=5e-3) and estimate.variance < 0.01
+    (tmp_path / "run").write_bytes((DATA / "helium_v1.checkpoint").read_bytes())
+    result = fermions.ground_state(helium, steps=101, checkpoint=tmp_path / "run", time_limit=0, **SMALL)
+    assert result.steps == 101 and result.variance < 0.05
+
+
+def test_a_large_system_gets_a_warning():
+    with pytest.warns(SetwiseWarning, match="tested"):
+        assert fermions.ground_state(fermions.ring(9), "slater", steps=0, **SMALL).energy == pytest.approx(30)
