@@ -273,6 +273,13 @@ def test_an_unknown_operator_is_refused_by_name(operator):
             call(model)
 
 
+@pytest.mark.parametrize("setting", [{"alpha": "2"}, {"alpha": np.nan}, {"gamma": 2.0}])
+def test_a_malformed_attribute_is_refused_by_name(setting):
+    build = Builder()
+    with pytest.raises(InputError, match=f"Gemm.*attribute '{next(iter(setting))}'"):
+        shrink(build.model({"x": ["batch", 1]}, build("Gemm", "x", [[1.0]], **setting), 1))
+
+
 def test_external_data_stays_in_its_folder(tmp_path):
     (folder := tmp_path / "model").mkdir()
     path = folder / "net.onnx"

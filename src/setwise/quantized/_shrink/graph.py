@@ -2,7 +2,7 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,11 @@ from setwise.errors import FormatError, InputError
 
 QONNX_DOMAINS = ("qonnx.custom_op.general", "finn.custom_op.general", "onnx.brevitas")
 QONNX_OPERATORS = ("Quant", "IntQuant", "BipolarQuant")
+_QONNX_ATTRIBUTES = {
+    "signed": onnx.AttributeProto.INT,
+    "narrow": onnx.AttributeProto.INT,
+    "rounding_mode": onnx.AttributeProto.STRING,
+}
 _RANDOM = ("Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike")
 _LISTED = {"value_float": np.float32, "value_floats": np.float32, "value_int": np.int64, "value_ints": np.int64}
 
@@ -45,6 +50,13 @@ def live_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     return found[::-1]
 
 
+def _check_attributes(node: onnx.NodeProto, types: Mapping[str, int]) -> None:
+    for each in node.attribute:
+        scales = each.name in ("alpha", "beta", "epsilon")
+        if types.get(each.name) != each.type or (scales and not np.isfinite(each.f)):
+            raise refusal(node, f"has an unknown or malformed attribute '{each.name}'")
+
+
 class Graph:
     """An initializer counts as a constant even where the graph also lists it as an input."""
 
@@ -59,9 +71,9 @@ class Graph:
         self.makers: dict[str, onnx.NodeProto] = {}
         known = {"", *self.initializers, *(value.name for value in self.inputs)}
         for node in graph.node:
-            self._admit(node)
             if not known.issuperset(node.input) or not node.output or (known - {""}).intersection(node.output):
                 raise FormatError(f"A {node.op_type} node is out of order or misnames a tensor. Export it again.")
+            self._admit(node)
             known.update(node.output)
             self.makers |= dict.fromkeys(filter(None, node.output), node)
         if not known.issuperset(self.outputs):
@@ -76,11 +88,14 @@ class Graph:
         if node.domain in QONNX_DOMAINS and node.op_type in QONNX_OPERATORS:
             if len(node.input) != (2 if node.op_type == "BipolarQuant" else 4):
                 raise refusal(node, "has the wrong number of inputs")
+            _check_attributes(node, _QONNX_ATTRIBUTES)
             return
         if node.domain not in ("", "ai.onnx") or not onnx.defs.has(node.op_type, self.opset):
             raise refusal(node, "is not understood")
-        if len(node.input) < onnx.defs.get_schema(node.op_type, self.opset).min_input:
+        schema = onnx.defs.get_schema(node.op_type, self.opset)
+        if len(node.input) < schema.min_input:
             raise refusal(node, "has too few inputs")
+        _check_attributes(node, {name: each.type.value for name, each in schema.attributes.items()})
         if any(each.HasField("g") or each.graphs for each in node.attribute):
             raise refusal(node, "holds a graph of its own")
         training = node.op_type == "Dropout" and operand(node, 2)

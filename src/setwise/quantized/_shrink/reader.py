@@ -169,7 +169,7 @@ class _Reader:
             parent, shape = sources[data], self.graph.shape(node.input[column]) or ()
             if parent is None or self.layers[parent].entry or len(shape) != 2 or shape[1] != 1:
                 continue
-            if len(self.graph.shape(node.input[data]) or ()) != 2:
+            if len(self.graph.shape(node.input[data]) or (0, 0)) != 2:
                 continue
             width, sides = self.layers[parent].width, (node.input[column],)
             if kind == "ScatterND":
