@@ -43,6 +43,7 @@ def write_files(folder: Path, outcome: Outcome) -> None:
     """Write the figure as PNG and SVG, and each table as CSV with all its digits."""
     for kind in ("png", "svg"):
         write_atomic(folder / f"figure.{kind}", figure_bytes(outcome.figure, kind))
+        outcome.figure.set_layout_engine(None)  # The layout is now fixed, and costs more than the drawing.
     for name, rows in outcome.tables.items():
         text = io.StringIO()
         writer = csv.DictWriter(text, list(rows[0]))

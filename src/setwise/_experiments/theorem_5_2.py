@@ -1,11 +1,12 @@
 """Theorem 5.2 of the thesis: sums of Slater determinants against one determinant with a Jastrow factor."""
 
 import math
+from collections.abc import Iterator
 from fractions import Fraction
 from itertools import product
-from typing import Any
 
 import numpy as np
+import torch
 from matplotlib.figure import Figure
 
 from setwise import fermions, separations
@@ -20,6 +21,7 @@ from setwise._experiments._experiment import (
     column,
     distinct,
     every,
+    mean_and_error,
     where,
 )
 from setwise._render.figures import new_figure, series_style
@@ -35,25 +37,46 @@ def _radii(n: int) -> dict[str, Fraction]:
 
 
 def _threshold_row(n: int, radius: str) -> Row:
-    gap, claimed = _radii(n)[radius], math.ceil(math.exp(n * n))
+    gap, claimed = _radii(n)[radius], math.exp(n * n)
     needed = separations.determinants_needed(n, 1 - gap, error=_THRESHOLD)
     row = {"radius": radius, "N": n, "one_minus_r": float(gap), "claimed": claimed}
     return row | {"necessary": needed.necessary, "sufficient": needed.sufficient}
 
 
-def _fit_row(ansatz: str, count: int, quick: bool, seed: int) -> Row:
+@torch.no_grad()
+def _values(model: torch.nn.Module, angles: np.ndarray) -> np.ndarray:
+    parts = (model(block) for block in torch.tensor(angles).split(2048))
+    return torch.cat([phase * log.exp() for phase, log in parts]).numpy()
+
+
+def _fits(quick: bool, seed: int) -> Iterator[Row]:
+    """Fit each determinant to what the earlier ones leave, since a joint fit of four or more stalls. Then a Jastrow."""
     wave, ring = separations.HardWavefunction(_FITTED_N, _FITTED_R), fermions.ring(_FITTED_N)
-    if ansatz == "Slater":
-        model: Any = fermions.Slater(ring, n_determinants=count, complex=True, n_basis=33, seed=seed)
-        bound, steps = separations.slater_error(_FITTED_N, _FITTED_R, count), 150 if quick else 600
-        bounds: Row = {"lower": bound.lower, "upper": bound.upper}
-    else:
-        model = fermions.Jastrow(ring, n_determinants=count, complex=True, n_basis=13, seed=seed)
-        bounds, steps = {"lower": None, "upper": None}, 400 if quick else 1500
-    samples = 20_000 if quick else 100_000
-    fit = fermions.fit_function(model, lambda x: wave(np.exp(1j * x[..., 0])), steps=steps, samples=samples, seed=seed)
-    return (
-        {"ansatz": ansatz, "determinants": count} | bounds | {"error": fit.error, "standard_error": fit.standard_error}
+    samples, steps = (15_000, 150) if quick else (40_000, 400)
+    fresh = np.random.default_rng(seed).uniform(0, 2 * np.pi, (2 * samples, _FITTED_N, 1))
+    terms: list[torch.nn.Module] = []
+
+    def target(angles: np.ndarray) -> np.ndarray:
+        return wave(np.exp(1j * angles[..., 0]))
+
+    def rest(angles: np.ndarray) -> np.ndarray:
+        return target(angles) - sum(_values(term, angles) for term in terms)
+
+    def score(misses: np.ndarray) -> Row:
+        return dict(zip(("error", "standard_error"), mean_and_error(abs(misses) ** 2), strict=True))
+
+    for count in range(1, 3 if quick else 7):
+        slater = fermions.Slater(ring, complex=True, n_basis=25, seed=seed)
+        fermions.fit_function(slater, rest, steps=steps, samples=samples, seed=8 * seed + count)
+        terms.append(slater)
+        bound = separations.slater_error(_FITTED_N, _FITTED_R, count)
+        yield {"ansatz": "Slater", "determinants": count, "lower": bound.lower, "upper": bound.upper} | score(
+            rest(fresh)
+        )
+    jastrow = fermions.Jastrow(ring, complex=True, n_basis=13, seed=seed)
+    fermions.fit_function(jastrow, target, steps=2 * steps, samples=samples, seed=seed)
+    yield {"ansatz": "Jastrow", "determinants": 1, "lower": None, "upper": None} | score(
+        target(fresh) - _values(jastrow, fresh)
     )
 
 
@@ -64,12 +87,11 @@ def measure(quick: bool, seed: int) -> Tables:
         bound = separations.slater_error(6, 1 - gap, count)
         curves.append({"radius": radius, "determinants": count, "lower": bound.lower, "upper": bound.upper})
     built = separations.JastrowConstruction(separations.HardWavefunction(_FITTED_N, _FITTED_R), terms=40)
-    fits = [("Slater", count) for count in ((1, 2) if quick else (1, 2, 4, 8))] + [("Jastrow", 1)]
     return {
         "thresholds": [_threshold_row(n, radius) for n in _RESTORING for radius in _radii(n)],
         "curves": curves,
         "construction": [{"terms": built.terms, "largest_error": built.measured_error(draws=20, seed=seed)}],
-        "fits": [_fit_row(ansatz, count, quick, seed) for ansatz, count in fits],
+        "fits": list(_fits(quick, seed)),
     }
 
 
@@ -129,7 +151,7 @@ def draw(tables: Tables) -> Figure:
     left.set(
         xscale="log",
         xlabel="determinants L",
-        ylabel="least squared error lies in the band",
+        ylabel="least squared error (within the band)",
         title="Exact bounds, N = 6",
     )
     slater = where(tables["fits"], ansatz="Slater")
@@ -160,8 +182,9 @@ EXPERIMENT = Experiment(
     title="Zweig, Theorem 5.2: Slater against Jastrow",
     claim="One determinant with a small Jastrow network approximates a function G* of unit norm that no sum of up to "
     "e^(N²) Slater determinants approaches to within a squared error of 3/10.",
-    method="The bounds count the terms of G* exactly. Slater sums and one Jastrow are then fitted by Adam and tested "
-    "on fresh points. Fits use N = 4 and r = 0.9, where a few determinants matter; the bounds hold there too.",
+    method="The bounds count the terms of G* exactly. Slater sums, one determinant at a time, and one Jastrow are then "
+    "fitted by Adam and tested on fresh points. Fits use N = 4 and r = 0.9, where a few determinants matter; the "
+    "bounds hold there too.",
     measure=measure,
     check=check,
     draw=draw,
