@@ -50,10 +50,10 @@ def live_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     return found[::-1]
 
 
-def _check_attributes(node: onnx.NodeProto, types: Mapping[str, int]) -> None:
+def _check_attributes(node: onnx.NodeProto, types: Mapping[str, Any]) -> None:
     for each in node.attribute:
         scales = each.name in ("alpha", "beta", "epsilon")
-        if types.get(each.name) != each.type or (scales and not np.isfinite(each.f)):
+        if int(types.get(each.name, -1)) != each.type or (scales and not np.isfinite(each.f)):
             raise refusal(node, f"has an unknown or malformed attribute '{each.name}'")
 
 
@@ -95,7 +95,7 @@ class Graph:
         schema = onnx.defs.get_schema(node.op_type, self.opset)
         if len(node.input) < schema.min_input:
             raise refusal(node, "has too few inputs")
-        _check_attributes(node, {name: each.type.value for name, each in schema.attributes.items()})
+        _check_attributes(node, {name: each.type for name, each in schema.attributes.items()})
         if any(each.HasField("g") or each.graphs for each in node.attribute):
             raise refusal(node, "holds a graph of its own")
         training = node.op_type == "Dropout" and operand(node, 2)
