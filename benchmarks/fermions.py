@@ -185,18 +185,28 @@ def race_netket(folder):
     scale = PARTICLES * COUPLING / 2  # NetKet's direction is this many times setwise's.
     descent = optax.chain(optax.clip_by_global_norm(4 * scale), optax.sgd(lambda step: 0.05 / scale / (1 + step / 100)))
     driver = nk.driver.VMC_SR(
-        hamiltonian, descent, variational_state=state, diag_shift=1e-3, momentum=0.95, mode="real"
+        hamiltonian,
+        descent,
+        variational_state=state,
+        diag_shift=1e-3,
+        momentum=0.95,
+        mode="real",
+        use_ntk=True,
+        on_the_fly=False,
     )
 
     def step():
-        driver.advance(1)
-        return float(driver.energy.mean.real), float(driver.energy.variance)
+        driver.reset_step()
+        energy, update = driver.compute_loss_and_update()
+        driver.update_parameters(update)
+        return float(energy.mean.real), float(energy.variance)
 
     kernel = nk.vqs.get_local_kernel(state, hamiltonian)
     arguments = nk.vqs.get_local_kernel_arguments(state, hamiltonian)[1]
     energies = jax.jit(lambda variables, x: kernel(log_psi, variables, x, arguments))
     race(step, lambda x: energies(variables, x).block_until_ready(), jnp.asarray(positions))
-    np.testing.assert_allclose(energies(variables, positions), expected, rtol=1e-7, err_msg="The networks differ.")
+    probe = {"params": variables["params"] | {"pairs.last": jnp.ones_like(start["pairs.last"])}}
+    np.testing.assert_allclose(energies(probe, positions), expected, rtol=1e-7, err_msg="The networks differ.")
 
 
 def beside_netket(python):
@@ -217,6 +227,8 @@ def beside_netket(python):
     start |= {name: value.numpy() for name, value in wavefunction.basis.named_buffers()}
 
     with tempfile.TemporaryDirectory() as folder:
+        # The network starts at zero, so the two programs are compared with its last layer set to ones.
+        wavefunction.pairs.last.data = wavefunction.pairs.last.new_ones(wavefunction.pairs.last.shape)
         energies = fermions.local_energy(system, wavefunction, x).numpy()
         np.savez(Path(folder) / "start.npz", positions=x.numpy(), energies=energies, **start)
 

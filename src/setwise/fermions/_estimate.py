@@ -90,7 +90,7 @@ def summarise(energies: Tensor, acceptance: float, positions: Tensor) -> Estimat
     deviations = torch.where(good, energies - mean, 0)
     variance = float(deviations.square().sum()) / (count - 1)
     error = math.sqrt(deviations.sum(0).var() * energies.shape[1]) / count
-    if math.sqrt(variance) <= 1e-9 * max(1, abs(mean)):  # An eigenstate: what is left is rounding.
+    if math.sqrt(variance) <= 1e-9 * max(1, abs(float(mean))):  # An eigenstate: what is left is rounding.
         return Estimate(float(mean), error, variance, 1.0, 1.0, acceptance, count, good.numel() - count, positions)
     halves = torch.cat(deviations.chunk(2), 1)
     r_hat = math.sqrt(1 - 1 / len(halves) + halves.mean(0).var() / halves.var(0).mean())

@@ -91,7 +91,7 @@ def fit_function(
                 gradient = gradient / size.clamp(min=1)
                 mean.lerp_(gradient, 0.1)
                 square.lerp_(gradient.square().mean(), 0.01)
-                parameter -= pace * mean / (1 - 0.9**step) / ((square / (1 - 0.99**step)).sqrt() + 1e-8)
+                parameter.sub_(pace * mean / (1 - 0.9**step) / ((square / (1 - 0.99**step)).sqrt() + 1e-8))
 
     @torch.no_grad()
     def everywhere(points: Tensor, log_density: Tensor) -> Tensor:

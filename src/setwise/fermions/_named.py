@@ -29,7 +29,8 @@ def named_system(name: str | None, geometry: Path | None, atoms: str | None, **f
         raise InputError(f"There is no system {name!r}. Choose from {', '.join(_MODELS)}, or give --atoms.")
     if name is not None and "particles" not in given:
         raise InputError(f"--system {name} needs a size. Give --particles.")
-    build, subject = (molecule, geometry or atoms) if name is None else (_MODELS[name], given.pop("particles"))
+    build: Callable[..., System] = molecule if name is None else _MODELS[name]
+    subject = given.pop("particles") if name is not None else geometry or atoms
     for flag in given:
         if flag not in inspect.signature(build).parameters:
             raise InputError(f"--{flag} does not apply to {f'--system {name}' if name else 'atoms'}. Leave it out.")

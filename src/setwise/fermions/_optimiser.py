@@ -16,8 +16,9 @@ _MOVES = 5  # Metropolis moves between two steps.
 _MOMENTUM = 0.95
 _DAMPING = 1e-3
 _RATE = 0.05
-_LONGEST_STEP = 0.2
-_HALVING_STEPS = 100  # The rate and the longest step fall as 1 / (1 + steps / this).
+# The longest step, and the number of steps after which it and the rate have fallen by half. Molecules have noisier
+# energies and slow valence modes, so they take shorter steps for longer.
+_PACE = {"ring": (0.2, 100), "trap": (0.2, 100), "atoms": (0.08, 300)}
 _CLIP = 5  # Energies are clipped this many mean deviations from their median.
 
 
@@ -72,7 +73,8 @@ class Optimiser:
         carried = _MOMENTUM * self.direction
         direction = carried + rows.T @ torch.cholesky_solve((forces - rows @ carried)[:, None], factor)[:, 0]
         if not failed and (length := float(direction.norm())) < math.inf:
-            rate = min(_RATE, _LONGEST_STEP / max(length, 1e-300)) / (1 + len(self.history) / _HALVING_STEPS)
+            longest, halving = _PACE[self._system.space.kind]
+            rate = min(_RATE, longest / max(length, 1e-300)) / (1 + len(self.history) / halving)
             self.direction, self.vector = direction, self.vector + rate * direction
             self.assign(self.vector)
         # The result is an average over about the last tenth of the run, which removes much of the noise.

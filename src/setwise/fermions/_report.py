@@ -61,6 +61,6 @@ def _density(axes: list[Any], result: GroundState) -> None:
             axes[0].axvline(place, **series_style(3, markers=False))
     panels = [(values, name, "particles"), (gaps, "distance between two particles", "pairs")]
     for axis, (sample, label, counted) in zip(axes, panels, strict=False):
-        counts, edges = np.histogram(sample, 80, np.quantile(sample, [0.0005, 0.9995]))
+        counts, edges = np.histogram(sample, 80, tuple(np.quantile(sample, [0.0005, 0.9995])))
         axis.plot((edges[1:] + edges[:-1]) / 2, counts / np.diff(edges) / len(x), **series_style(0, markers=False))
         axis.set(xlabel=label + unit, ylabel=f"{counted} per unit length", ylim=(0, 1.1 * axis.get_ylim()[1]))

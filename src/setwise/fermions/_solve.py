@@ -114,7 +114,7 @@ def ground_state(
 
 def _wavefunction(system: System, ansatz: str | nn.Module | None, n_determinants: int | None, seed: int) -> nn.Module:
     if not isinstance(system, System) or not isinstance(ansatz, str | None):
-        check_match(system, ansatz)  # type: ignore[arg-type]
+        check_match(system, ansatz)
     if isinstance(ansatz, nn.Module):
         if n_determinants is not None:
             raise InputError("A wavefunction that is already built keeps its determinants. Leave their number out.")
@@ -133,7 +133,7 @@ def _wavefunction(system: System, ansatz: str | nn.Module | None, n_determinants
 
 
 def _default_steps(system: System) -> int:
-    return 125 * min(max(system.space.n_particles, 2), 6) if system.space.dim > 1 else 200
+    return min(max(50 * system.space.n_particles**2, 250), 800) if system.space.dim > 1 else 200
 
 
 def _train(

@@ -48,7 +48,8 @@ class Space:
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Space":
-        return cls(**stored | {"charges": tuple(stored["charges"]), "nuclei": tuple(map(tuple, stored["nuclei"]))})
+        tuples: dict[str, Any] = {"charges": tuple(stored["charges"]), "nuclei": tuple(map(tuple, stored["nuclei"]))}
+        return cls(**stored | tuples)
 
 
 @dataclass(frozen=True)
