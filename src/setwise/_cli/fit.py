@@ -37,6 +37,11 @@ def command(
     epochs: Annotated[float | None, typer.Option(help="Passes for each network. Default: a budget of steps.")] = None,
     members: Annotated[int | None, typer.Option(help="Networks to average; 1 is smallest and quickest.")] = None,
     batch_size: Annotated[int | None, typer.Option(help="The mean number of sets in a batch.")] = None,
+    pooling: Annotated[
+        str | None, typer.Option(metavar="NAME", help="sum, mean or max alone, to carry over to other set sizes.")
+    ] = None,
+    bits: Annotated[int | None, typer.Option(help="Train with weights of 2 to 8 bits, beside a float twin.")] = None,
+    sparsity: Annotated[float, typer.Option(help="From 0 to 1: a penalty that switches whole neurons off.")] = 0.0,
     seed: Seed = 0,
     threads: Threads = None,
     device: Device = "cpu",
@@ -48,7 +53,7 @@ def command(
     """Fit a model that predicts one target for each set."""
     from setwise._estimators.options import Options
 
-    options = Options(model, metric, width, epochs, members, batch_size, seed)
+    options = Options(model, metric, width, epochs, members, batch_size, seed, pooling, bits, sparsity)
 
     from setwise._estimators.files import fit_files
     from setwise._estimators.verdict import show_summary

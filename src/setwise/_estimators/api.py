@@ -1,6 +1,7 @@
 """`SetClassifier` and `SetRegressor`: the scikit-learn face of `fit`."""
 
 import warnings
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, Self
 
@@ -36,6 +37,9 @@ class _SetEstimator(BaseEstimator):
         epochs: float | None = None,
         members: int | None = None,
         batch_size: int | None = None,
+        pooling: str | None = None,
+        bits: int | None = None,
+        sparsity: float = 0.0,
         time_limit: float | None = None,
         threads: int | None = None,
         device: str = "cpu",
@@ -48,6 +52,9 @@ class _SetEstimator(BaseEstimator):
         self.epochs = epochs
         self.members = members
         self.batch_size = batch_size
+        self.pooling = pooling
+        self.bits = bits
+        self.sparsity = sparsity
         self.time_limit = time_limit
         self.threads = threads
         self.device = device
@@ -79,7 +86,8 @@ class _SetEstimator(BaseEstimator):
         sets, seed = as_sets(X), self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
-        options = Options(self.model, self.metric, self.width, self.epochs, self.members, self.batch_size, int(seed))
+        names = (field.name for field in fields(Options) if field.name != "seed")
+        options = Options(**{name: getattr(self, name) for name in names}, seed=int(seed))
         options.metric_for(self._task)
         for path in filter(None, (report, checkpoint)):
             check_output(path)
@@ -142,6 +150,10 @@ class SetClassifier(ClassifierMixin, _SetEstimator):
         epochs: Passes over the data for each network. By default a budget of steps sets them.
         members: The number of rounds. 1 gives the smallest and quickest model.
         batch_size: The mean number of sets in a batch.
+        pooling: ``sum``, ``mean`` or ``max`` alone, without summary statistics, so that the model carries over to
+            other set sizes as that pooling does. By default a network pools in all three ways.
+        bits: From 2 to 8: train one network with its weights on fixed-point grids, beside a float twin.
+        sparsity: From 0 to 1: the strength of a penalty that switches whole neurons off.
         time_limit: Seconds after which training stops and keeps the best model so far, as Ctrl-C does.
         threads: CPU threads while fitting. By default torch's setting.
         device: ``cpu`` or ``cuda``.
@@ -172,6 +184,9 @@ class SetClassifier(ClassifierMixin, _SetEstimator):
         epochs: float | None = None,
         members: int | None = None,
         batch_size: int | None = None,
+        pooling: str | None = None,
+        bits: int | None = None,
+        sparsity: float = 0.0,
         time_limit: float | None = None,
         threads: int | None = None,
         device: str = "cpu",
@@ -185,6 +200,9 @@ class SetClassifier(ClassifierMixin, _SetEstimator):
             epochs=epochs,
             members=members,
             batch_size=batch_size,
+            pooling=pooling,
+            bits=bits,
+            sparsity=sparsity,
             time_limit=time_limit,
             threads=threads,
             device=device,

@@ -131,13 +131,16 @@ class Chooser:
         if self.metric == "balanced_accuracy":
             return prior.mean() / prior
         if n_classes == 2:
-            options = [np.array([1, 2.0**power]) for power in (0, 0.5, -0.5, 1, 1.5, 2, -1, 3, 4, 5)]
-        else:
-            options = [(prior.mean() / prior) ** power for power in (0, 0.25, 0.5, 0.75, 1)]
-        weights = self.truth.weights[None, among]
-        return max(
-            options, key=lambda f: np.nan_to_num(measure("f1", y, predicted, (predicted * f).argmax(1), weights)[0])
+            # F1 is best at a threshold of half its own value. Probabilities estimate that more steadily than labels.
+            order = np.argsort(-predicted[:, 1])
+            chance, weights = predicted[order, 1], self.truth.weights[among][order]
+            threshold = (np.cumsum(chance * weights) / (chance @ weights + np.cumsum(weights))).max()
+            return np.array([threshold, 1 - threshold])
+        options, row = (
+            [(prior.mean() / prior) ** power for power in (0, 0.25, 0.5, 0.75, 1)],
+            self.truth.weights[None, among],
         )
+        return max(options, key=lambda f: measure("f1", y, predicted, (predicted * f).argmax(1), row)[0])
 
     def _clearly_better(
         self, each: Mapping[str, np.ndarray], factors: Mapping[str, np.ndarray], among: np.ndarray

@@ -34,7 +34,7 @@ def fit_files(
     time_limit: float | None,
 ) -> FitSummary | None:
     """Read, fit and save. Returns the summary in the one process that writes."""
-    checkpoint = output.with_name(f"{output.name}.checkpoint")
+    checkpoint = Path(f"{output}.checkpoint")
     taken = [data, validation, reading.get("targets"), validation_reading.get("targets")]
     for path in filter(None, (output, checkpoint, report)):
         check_output(path, inputs=taken)

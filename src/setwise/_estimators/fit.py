@@ -1,7 +1,7 @@
 """`fit_model`: from a problem to a model and the evidence for it."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from setwise._estimators.choose import Choice, Chooser
 from setwise._estimators.control import Control
 from setwise._estimators.options import Options
 from setwise._estimators.problem import Problem
+from setwise._estimators.quantize import network_size
 from setwise._estimators.recipes import make_plan
 from setwise._estimators.rounds import Round, run_rounds, splits
 from setwise._estimators.train import Split
@@ -47,13 +48,18 @@ def fit_model(
         warnings.warn(f"The fit {why}, so this is the best model so far.{again}", SetwiseWarning, stacklevel=3)
 
     outputs, truth, emphasis = held_out_outputs(rounds, all_splits)
-    eligible = [name for name in outputs if name != "constant"] if options.model == "auto" else [options.model]
+    eligible = [name for name in plan.eligible if name in outputs]
     chooser = Chooser(outputs, eligible, truth, emphasis, metric)
     choice = chooser.choose(np.arange(len(emphasis)))
     predictions, optimistic = chooser.cross_fitted(options.seed)
     summary = summarise_fit(
         problem, predictions, truth, choice, metric, len(rounds), plan.n_folds, optimistic, complete
     )
+    if options.bits or options.sparsity:
+        kept = {
+            name: [each[name].stages[choice.stage[name]] for each in rounds] for name in plan.recipes if name in outputs
+        }
+        summary = replace(summary, sizes={name: network_size(members) for name, members in kept.items()})
     constant = np.mean([each["constant"].outputs[0, 0] for each in rounds], axis=0)
     source = problem.training.source
     model = Model(

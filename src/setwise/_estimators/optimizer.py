@@ -45,7 +45,7 @@ class Optimizer:
 
     def step(self, gradient: Tensor, rate: float, count: int) -> None:
         """Take step number ``count``, from 1."""
-        weights, average, momentum, variance = self.state.values()
+        weights, average, momentum, variance = (self.state[k] for k in ("weights", "average", "momentum", "variance"))
         gradient = gradient + 1e-15  # Keeps the moments of dead neurons from becoming slow subnormal numbers.
         weights.mul_(1 - rate * self._decay)
         for block, shape in self._blocks:

@@ -22,17 +22,35 @@ class Options:
     members: int | None = None
     batch_size: int | None = None
     seed: int = 0
+    pooling: str | None = None
+    bits: int | None = None
+    sparsity: float = 0.0
 
     def __post_init__(self) -> None:
         check_word("model", self.model, MODELS)
         if self.metric is not None:
             check_word("metric", self.metric, (*METRICS["classification"], *METRICS["regression"]))
+        if self.pooling is not None:
+            check_word("pooling", self.pooling, ("sum", "mean", "max"))
+        if self.bits is not None and not (isinstance(self.bits, Integral) and 2 <= int(self.bits) <= 8):
+            raise InputError(f"bits must be a whole number from 2 to 8, got {self.bits!r}.")
+        if not (isinstance(self.sparsity, Real) and 0 <= float(self.sparsity) <= 1):
+            raise InputError(f"sparsity must be a number from 0 to 1, got {self.sparsity!r}.")
+        if (self.bits or self.sparsity or self.pooling) and self.model in ("linear", "trees"):
+            raise InputError(f"bits, sparsity and pooling apply to networks, not to {self.model}. Use deepsets.")
+        if self.model == "measure" and (self.sparsity or self.pooling not in (None, "mean")):
+            raise InputError("A measure network pools by the mean and has its own penalty. Use deepsets.")
         for name in ("width", "members", "batch_size"):
             check_count(name, getattr(self, name))
         if self.epochs is not None and not (isinstance(self.epochs, Real) and 0 < self.epochs < float("inf")):
             raise InputError(f"epochs must be a positive number, got {self.epochs!r}.")
         if not isinstance(self.seed, Integral) or self.seed < 0:
             raise InputError(f"The seed must be a whole number, 0 or more, got {self.seed!r}.")
+
+    @property
+    def wants_network(self) -> bool:
+        """Whether ``auto`` must give one network, because an option that only networks have was set."""
+        return bool(self.bits or self.sparsity or self.pooling)
 
     def metric_for(self, task: str) -> str:
         """Return the metric, or the task's default."""

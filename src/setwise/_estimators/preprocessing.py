@@ -43,6 +43,7 @@ def fit_preprocessing(sample: Sets) -> Preprocessing:
         whole.high[0],
         np.isnan(sample.values).any(0),
         (float(sizes.min()), float(sizes.max())),
+        sample.weights is not None,
     )
 
 

@@ -32,6 +32,8 @@ def write_report(fit: Fit, path: PathLike, device: torch.device) -> None:
     page.heading("Scores")
     page.table(*summary.table())
     page.paragraph(summary.method)
+    if summary.sizes:
+        page.table(*summary.size_table())
     networks = [name for name, trained in fit.rounds[0].items() if trained.steps]
     if networks:
         page.heading("Learning curves")

@@ -15,6 +15,7 @@ from setwise._estimators.baselines import fit_ridge
 from setwise._estimators.control import Control
 from setwise._estimators.optimizer import Optimizer
 from setwise._estimators.problem import Labelled, Problem
+from setwise._estimators.quantize import Quantizer, switch_off
 from setwise._estimators.recipes import Recipe
 from setwise._model.features import Prepared
 from setwise._model.model import Member
@@ -27,6 +28,8 @@ from setwise.errors import FitError
 STAGES = (0.05, 0.12, 0.25, 0.45, 0.7, 1.0)
 _WARM_UP = 0.08
 _MOST_RETREATS = 8
+_ROUNDING_FROM = 0.2
+_GRIDS_FIXED = 0.6
 
 
 @dataclass(frozen=True)
@@ -93,6 +96,7 @@ class Trainer:
         self._standardise_pooled()
         memory = max(recipe.steps / 40, 4)
         self.optimizer = Optimizer(self.module, decay=recipe.decay, memory=memory, orthogonal=recipe.orthogonal)
+        self.quantizer = Quantizer(self.module, self.optimizer, recipe.bits)
         self.now = progress or Progress(0, {}, (), (), (), float("nan"), 0)
         for name, array in self.now.state.items():
             self.optimizer.state[name].copy_(torch.tensor(array))
@@ -100,9 +104,14 @@ class Trainer:
     def run(self, after_step: Callable[[], None]) -> bool:
         """Train until done, and return True, or until told to stop."""
         steps = self.recipe.steps
-        marks = {max(1, round(fraction * steps)) for fraction in STAGES}
+        # The penalty has not yet done its work at an early stage.
+        marks = {max(1, round(fraction * steps)) for fraction in ((1.0,) if self.recipe.sparsity else STAGES)}
         for chosen in islice(self.batches(), self.now.step, steps):
-            gradient, loss, stop = self.gradient(chosen)
+            fraction = self.now.step / steps
+            if fraction < _GRIDS_FIXED and self.now.step % 10 == 0:
+                self.quantizer.choose_grids()
+            with self.quantizer.rounded(active=fraction >= _ROUNDING_FROM):
+                gradient, loss, stop = self.gradient(chosen)
             self._update(gradient, loss)
             if self.now.step in marks:
                 self._keep("weights" if self.now.step == steps else "average")
@@ -176,7 +185,10 @@ class Trainer:
             self.now = replace(now, step=now.step + 1, retreats=now.retreats + 1)
             return
         schedule = min((now.step + 1) / (_WARM_UP * steps), (steps - now.step) / ((1 - _WARM_UP) * steps), 1)
-        self.optimizer.step(gradient / max(norm, 1), self.recipe.rate * schedule / 2**now.retreats, now.step + 1)
+        rate = self.recipe.rate * schedule / 2**now.retreats
+        self.optimizer.step(gradient / max(norm, 1), rate, now.step + 1)
+        if self.recipe.sparsity and now.step > _WARM_UP * steps:
+            switch_off(self.module, rate * self.recipe.sparsity)
         before = loss if np.isnan(now.smoothed_loss) else now.smoothed_loss
         smoothed = before + (loss - before) * max(2 / (now.step + 2), 0.02, 20 / max(steps, 20))
         self.now = replace(now, step=now.step + 1, smoothed_loss=smoothed)
@@ -185,13 +197,14 @@ class Trainer:
         weights, now = self.optimizer.state["weights"], self.now
         current = weights.clone()
         weights.copy_(self.optimizer.state[which])
-        state = {name: tensor.cpu().numpy().copy() for name, tensor in self.module.state_dict().items()}
+        with self.quantizer.rounded():
+            state = {name: tensor.cpu().numpy().copy() for name, tensor in self.module.state_dict().items()}
         weights.copy_(current)
         if not all(np.isfinite(array).all() for array in state.values()):
             raise FitError("Training left weights that are not finite. Fit again with another seed, or --model trees.")
         self.now = replace(
             now,
-            stages=(*now.stages, replace(self.blank, state=state)),
+            stages=(*now.stages, replace(self.blank, state=state, bits=self.recipe.bits, steps=self.quantizer.steps())),
             steps=(*now.steps, now.step),
             training_loss=(*now.training_loss, now.smoothed_loss),
         )
@@ -205,10 +218,13 @@ class Trainer:
         sets, context = self.data.source.take(chosen)
         sets = _perturbed(sets, np.arange(len(chosen), dtype=np.uint64), replace(self.recipe, input_dropout=0))
         pooled = self.module.pooled(Inputs.of(sets, context, self.control.device))
-        spread = pooled.std(0, correction=0).view(3, -1)
+        spread = pooled.std(0, correction=0).view(len(self.recipe.shape.pooling), -1)
         floor = spread.mean(1, keepdim=True) + 1e-3 * pooled.abs().mean() + 1e-12
         self.module.shift.copy_(pooled.mean(0))
-        self.module.gain.copy_((1 / (spread + floor)).flatten())
+        gain = 1 / (spread + floor)
+        if self.recipe.bits:  # One power of two for each kind of pooling folds into a grid exactly.
+            gain = (1 / (2 * floor)).log2().round().exp2().expand_as(gain)
+        self.module.gain.copy_(gain.flatten())
 
 
 def _ridge_start(recipe: Recipe, split: Split) -> Network:

@@ -45,6 +45,12 @@ def show_summary(summary: FitSummary) -> None:
     """Print the scores, the choice and the verdict."""
     print_table(*summary.table(3))
     say(summary.method, style="dim")
+    if summary.sizes:
+        print_table(*summary.size_table())
+        for size in summary.sizes.values():
+            if size["grids"]:
+                grids = ", ".join(sorted(set(size["grids"].values())))
+                say(f"Weights lie on the grids {grids}. Biases, accumulators and activations are float32.", style="dim")
     say(summary.choice)
     say(summary.verdict, style="bold")
 

@@ -15,6 +15,8 @@ CLIP = 4.0
 FARTHEST = 1e6
 # Summaries are rounded to this grid, so that rounding noise in, say, the skew of two points is never learned from.
 GRID = 2.0**-30
+# Skew and correlation fade out in a set whose deviation is below this, where they would only magnify rounding.
+LEAST_DEVIATION = 1e-5
 
 
 def soft_clip(values: np.ndarray) -> np.ndarray:
@@ -80,7 +82,8 @@ class Numbers:
         if len(self.positions):
             positions[np.isnan(positions).any(1)] = np.nan
             positions -= np.repeat(moments(positions, sets.offsets, weights).mean, sets.sizes, axis=0)
-            base = np.column_stack([base, np.linalg.norm(positions, axis=1)])
+            # In single precision, radii that differ by rounding alone, as the two of any pair do, become equal.
+            base = np.column_stack([base, np.linalg.norm(positions, axis=1).astype(np.float32)])
         if len(self.logged):
             base = np.hstack([base, np.arcsinh((base[:, self.logged] - self.log_origin) / self.log_unit)])
         return base, positions
@@ -123,6 +126,11 @@ class Features:
     category_varies: np.ndarray
     length: float
 
+    @property
+    def indicator_varies(self) -> np.ndarray:
+        """For each indicator, of the categories and then of missing numbers, whether it varies within sets."""
+        return np.concatenate([np.repeat(self.category_varies, self.n_hot + 1), np.isin(self.flagged, self.varying)])
+
     def prepare(self, sets: Sets) -> Prepared:
         """Transform sets whose columns are already in the model's order and codes."""
         sets, weights = without_zero_weights(sets)
@@ -131,21 +139,25 @@ class Features:
         stats = moments(z, sets.offsets, weights)
         hot, codes = self._categories(sets.values)
         indicators = np.hstack([hot, np.isnan(z[:, self.flagged])])
-        in_rows = np.concatenate([np.repeat(self.category_varies, self.n_hot + 1), np.isin(self.flagged, self.varying)])
         deviations = z - np.repeat(stats.mean, sets.sizes, axis=0)
         numbers = np.hstack([z[:, self.absolute], deviations[:, self.centred] / self.spread], dtype=np.float32)
-        rows = np.hstack([soft_clip(numbers), indicators[:, in_rows]], dtype=np.float32)
+        rows = np.hstack([soft_clip(numbers), indicators[:, self.indicator_varies]], dtype=np.float32)
         if rows.shape[1] == 0:  # Elements with nothing to tell them apart can still be counted.
             rows = np.ones((len(rows), 1), np.float32)
         blocks = self._summaries(sets, weights, stats, deviations, indicators, positions)
         summary = (np.round(np.hstack(list(blocks.values())) / GRID) * GRID).astype(np.float32)
         return Prepared(rows, codes, positions.astype(np.float32), weights.astype(np.float32), sets.offsets, summary)
 
+    @property
+    def n_fixed(self) -> int:
+        """The number of set-level statistics, which lead the summary. The logarithm of 1 + size comes next."""
+        return len(self.fixed) + int((~self.indicator_varies).sum())
+
     def summary_layout(self, sets: Sets) -> np.ndarray:
         """Return the name of the block that each column of the summary belongs to."""
         empty, weights = without_zero_weights(sets[:0])
         z, positions = self.numbers.scaled(empty, weights)
-        indicators = np.empty((0, int((self.n_hot + 1).sum()) + len(self.flagged)))
+        indicators = np.empty((0, len(self.indicator_varies)))
         blocks = self._summaries(empty, weights, moments(z, empty.offsets, weights), z, indicators, positions)
         return np.repeat(list(blocks), [block.shape[1] for block in blocks.values()])
 
@@ -169,13 +181,14 @@ class Features:
     ) -> dict[str, np.ndarray]:
         size = np.bincount(sets.set_index, weights, len(sets))[:, None].astype(np.float64)
         shares = moments(indicators.astype(np.float64), sets.offsets, weights).mean
-        varies = np.concatenate([np.repeat(self.category_varies, self.n_hot + 1), np.isin(self.flagged, self.varying)])
+        varies = self.indicator_varies
         related = self.detailed[: self.n_correlated]
         covariance = cross_moments(deviations[:, related], sets.offsets, weights)
         first, second = np.triu_indices(len(related), 1)
+        spread = np.hypot(stats.deviation, LEAST_DEVIATION)
         blocks = {
-            "size": np.log1p(size),
             "fixed": np.hstack([stats.mean[:, self.fixed], shares[:, ~varies]]),
+            "size": np.log1p(size),
             "additive": np.nan_to_num(
                 np.hstack([size, size * shares[:, varies], (stats.count * stats.mean)[:, self.detailed]])
             ),
@@ -184,9 +197,8 @@ class Features:
                 [part[:, self.varying] for part in (stats.mean, stats.deviation, stats.low, stats.high)]
             ),
             "range": (stats.high - stats.low)[:, self.detailed],
-            "skew": stats.third[:, self.detailed] / (stats.deviation[:, self.detailed] ** 3 + GRID**2),
-            "correlation": covariance[:, first, second]
-            / (stats.deviation[:, related[first]] * stats.deviation[:, related[second]] + GRID**2),
+            "skew": (stats.third / spread**3)[:, self.detailed],
+            "correlation": covariance[:, first, second] / (spread[:, related[first]] * spread[:, related[second]]),
         }
         if positions.shape[1] > 1:
             gyration = cross_moments(positions, sets.offsets, weights)
@@ -231,14 +243,19 @@ class SummaryScales:
         standard[:, self.additive] = scaled[:, self.additive]
         return standard
 
+    def ramps(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the middle and the width of each interval between knots. A rank is the mean of ramps over these."""
+        least = 2.0**-16 * self.scale[self.context]
+        return (self.knots[1:] + self.knots[:-1]) / 2, np.maximum(np.diff(self.knots, axis=0), least)
+
     def ranked(self, summary: np.ndarray) -> np.ndarray:
         """Return the context, in float32: the mean of each statistic's standardised rank and its standardised value.
 
         The rank resolves crowded values; the value keeps growing past the range seen in training.
         """
         chosen = summary[:, self.context].astype(np.float64)
-        widths = np.maximum(np.diff(self.knots, axis=0), 2.0**-16 * self.scale[self.context])
-        ramps = np.clip((chosen[:, None] - (self.knots[1:] + self.knots[:-1]) / 2) / widths, -0.5, 0.5)
+        middles, widths = self.ramps()
+        ramps = np.clip((chosen[:, None] - middles) / widths, -0.5, 0.5)
         rank = np.nan_to_num(ramps.mean(1)) * 12**0.5
         return ((rank + soft_clip((chosen - self.centre[self.context]) / self.scale[self.context])) / 2).astype(
             np.float32

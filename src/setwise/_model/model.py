@@ -1,7 +1,8 @@
 """`Model`: a fitted model that predicts, scores and stores itself."""
 
 from dataclasses import dataclass
-from typing import Any
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -18,7 +19,10 @@ from setwise._model.summary import Evaluation, FitSummary
 from setwise._model.targets import checked_groups, checked_numbers, checked_sample_weights, class_numbers, target_of
 from setwise._sets import Column, Roles, Sets
 from setwise._tables import as_sets
-from setwise.errors import InputError
+from setwise.errors import InputError, MissingExtraError
+
+if TYPE_CHECKING:
+    from setwise._model.export.write import Export
 
 FORMAT_VERSION = 1
 
@@ -137,6 +141,14 @@ class Model:
     def save(self, path: PathLike) -> None:
         """Write one file, safetensors with a JSON header, atomically."""
         save_tree(path, "model", FORMAT_VERSION, self, TYPES)
+
+    def export(self, path: PathLike) -> "Export":
+        """Write the model as ONNX, preprocessing included, once ONNX Runtime has been seen to agree with `predict`."""
+        if not (find_spec("onnx") and find_spec("onnxruntime")):
+            raise MissingExtraError("Exporting", "onnx")
+        from setwise._model.export.write import export_model
+
+        return export_model(self, path)
 
     def __repr__(self) -> str:
         return f"Model({self.task}, {self.summary.model}, {len(self.columns)} columns)"

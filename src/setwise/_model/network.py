@@ -1,6 +1,6 @@
 """The networks that `fit` trains: an encoder of rows, a pooled ReLU network, and a head."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 
@@ -34,12 +34,15 @@ class Architecture:
 
     Attributes:
         encoder: ``none`` (DeepSets), ``pairs``, ``distances``, ``attention``, or a measure network ``S1`` to ``S3``.
-        n_features, n_embedded, n_context, n_outputs: Widths of the inputs and of the result.
+        n_features, n_embedded, n_context, n_outputs: Widths of the inputs and of the result. The head sees the
+            first ``n_context`` statistics of the context: the set-level columns, then the size, then the rest.
         channels, depth: The encoder's width and number of layers.
         hidden: Widths of the ReLU network on each element. The last is the symmetric width.
         head: Hidden widths of the head.
         typical_size: What pooled sums are divided by.
         reach: Of the distance layers, in the units of `Prepared.positions`.
+        pooling: Some of ``sum``, ``mean`` and ``max``.
+        coordinates: Row features whose distances a ``pairs`` encoder also looks at, in a layer of its own.
     """
 
     encoder: str
@@ -53,6 +56,12 @@ class Architecture:
     head: tuple[int, ...]
     typical_size: float
     reach: float
+    pooling: tuple[str, ...] = ("sum", "mean", "max")
+    coordinates: tuple[int, ...] = ()
+
+    @property
+    def visits_every_pair(self) -> bool:
+        return self.encoder in ("distances", "attention") or bool(self.coordinates)
 
 
 @dataclass(frozen=True)
@@ -124,6 +133,11 @@ class TableNetwork(nn.Module):
             for _ in range(shape.depth):
                 self.encoder.append(PairFeatures(width, shape.channels))
                 width += shape.channels
+            if shape.coordinates:
+                self.encoder.extend(
+                    [Projection(width, shape.channels), DistanceLayer(shape.channels, reach=shape.reach)]
+                )
+                width = shape.channels
         elif shape.encoder != "none":
             self.encoder.append(Projection(width, shape.channels))
             width = shape.channels
@@ -132,13 +146,14 @@ class TableNetwork(nn.Module):
                 self.encoder.append(DistanceLayer(width, reach=shape.reach) if by_distance else SelfAttention(width))
         hidden = shape.hidden if self.measure is None else ()
         self.elements = nn.ModuleList(nn.Linear(a, b) for a, b in pairwise([width, *hidden]))
-        pooled = 3 * hidden[-1] if hidden else 0
+        pooled = len(shape.pooling) * hidden[-1] if hidden else 0
+        if 0 < pooled < 16 * len(shape.pooling):  # So few neurons cannot afford a dead one.
+            nn.init.ones_(list(self.elements.parameters())[-1])
         self.register_buffer("shift", torch.zeros(pooled))
         self.register_buffer("gain", torch.ones(pooled))
-        self.head = nn.ModuleList(
-            nn.Linear(a, b) for a, b in pairwise([pooled + shape.n_context, *shape.head, shape.n_outputs])
-        )
-        self.skip = nn.Linear(pooled + shape.n_context, shape.n_outputs, bias=False)
+        seen = pooled + shape.n_context
+        self.head = nn.ModuleList(nn.Linear(a, b) for a, b in pairwise([seen, *shape.head, shape.n_outputs]))
+        self.skip = nn.Linear(seen, shape.n_outputs, bias=False)
         for parameter in (*self.head[-1].parameters(), self.skip.weight):
             nn.init.zeros_(parameter)
 
@@ -148,14 +163,21 @@ class TableNetwork(nn.Module):
 
     def pooled(self, inputs: Inputs) -> Tensor:
         """Return the sums, means and maxima, before they are standardised."""
-        batch = self.encoder(self.embedded(inputs))
+        batch = self.embedded(inputs)
+        if self.shape.coordinates:
+            positions = inputs.batch.values[:, self.shape.coordinates]
+            batch = SetBatch(batch.values, batch.offsets, weights=batch.weights, positions=positions)
+        batch = self.encoder(batch)
         layers = [(layer.weight, layer.bias) for layer in self.elements]
-        total, peak = relu_network_pool(batch.values, layers, batch.offsets, batch.weights, with_max=True).chunk(2, 1)  # type: ignore[arg-type]
-        return torch.cat([total / self.shape.typical_size, divide_or_zero(total, batch.counts), peak], 1)
+        kinds, width = self.shape.pooling, self.shape.hidden[-1]
+        both = relu_network_pool(batch.values, layers, batch.offsets, batch.weights, with_max="max" in kinds)  # type: ignore[arg-type]
+        total, peak = both[:, :width], both[:, width:]
+        each = {"sum": total / self.shape.typical_size, "mean": divide_or_zero(total, batch.counts), "max": peak}
+        return torch.cat([each[kind] for kind in kinds], 1)
 
     def forward(self, inputs: Inputs, keep: Tensor | None = None) -> Tensor:
         """Return logits or standardised targets. ``keep`` is a dropout mask on the head's input."""
-        features, extra = inputs.context, None
+        features, extra = inputs.context[:, : self.shape.n_context], None
         if self.measure is None:
             features = torch.cat([(self.pooled(inputs) - self.shift) * self.gain, features], 1)
         else:
@@ -173,6 +195,7 @@ class Network:
     """A trained `TableNetwork` as arrays. Its outputs are ``additive @ weight + bias + spread * network``.
 
     The first two terms are a ridge fit on the additive statistics, which the network only has to correct.
+    With ``bits``, each matrix named in ``steps`` holds whole multiples of that power of two, of at most that many bits.
     """
 
     shape: Architecture
@@ -180,6 +203,8 @@ class Network:
     weight: np.ndarray
     bias: np.ndarray
     spread: np.ndarray
+    bits: int | None = None
+    steps: dict[str, float] = field(default_factory=dict)
 
     @cached_property
     def module(self) -> TableNetwork:
@@ -193,7 +218,7 @@ class Network:
         return (summary[:, chosen] - scales.centre[chosen]) / scales.scale[chosen] @ self.weight + self.bias
 
     def outputs(self, sets: Prepared, scales: SummaryScales, device: torch.device | str = "cpu") -> np.ndarray:
-        if self.shape.encoder in ("distances", "attention"):
+        if self.shape.visits_every_pair:
             check_quadratic(np.diff(sets.offsets))
         with torch.no_grad():
             out = self.module.to(device)(Inputs.of(sets, scales.ranked(sets.summary), device))

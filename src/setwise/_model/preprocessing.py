@@ -24,6 +24,7 @@ class Preprocessing:
     Attributes:
         low, high, had_missing: For each column, over the sample that this was fitted on.
         sizes: The least and the greatest set size in that sample, weights counted.
+        weighted: Whether its rows had weights.
     """
 
     columns: tuple[Column, ...]
@@ -33,6 +34,7 @@ class Preprocessing:
     high: np.ndarray
     had_missing: np.ndarray
     sizes: tuple[float, float]
+    weighted: bool
 
     def align(self, sets: Sets) -> Sets:
         """Return the sets in the model's columns and codes."""

@@ -1,6 +1,6 @@
 """What a fit found, and what `evaluate` measured."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from setwise._model.metrics import METRICS, Score
@@ -38,6 +38,8 @@ class FitSummary(Evaluation):
         method: Where the scores come from.
         optimistic: Whether the scored sets also played a part in the choice.
         complete: False if training was stopped early.
+        sizes: With ``bits`` or ``sparsity``, the size of the network and of its ``float`` twin: the ``neurons`` and
+            ``weights`` that are switched on, their ``bytes`` with the biases, and each matrix's ``grids``.
     """
 
     blend: dict[str, float]
@@ -46,6 +48,7 @@ class FitSummary(Evaluation):
     method: str
     optimistic: bool
     complete: bool
+    sizes: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @property
     def model(self) -> str:
@@ -59,6 +62,15 @@ class FitSummary(Evaluation):
             return f"The model is {self.model}."
         return f"The model is a blend of {', '.join(f'{name} {share:.0%}' for name, share in self.blend.items())}."
 
+    def size_table(self) -> tuple[list[str], list[list[str]]]:
+        """Return a header and rows of text: each network's size beside its score."""
+        keys = ("neurons", "weights", "bytes")
+        rows = [
+            [name, *(f"{size[key]:,}" for key in keys), str(self.scores[name][self.metric])]
+            for name, size in self.sizes.items()
+        ]
+        return ["", *keys, self.metric], rows
+
     def to_dict(self) -> dict[str, Any]:
-        names = ("model", "blend", "winner", "verdict", "method", "optimistic", "complete")
+        names = ("model", "blend", "winner", "verdict", "method", "optimistic", "complete", "sizes")
         return super().to_dict() | {name: getattr(self, name) for name in names}

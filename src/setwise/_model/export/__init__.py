@@ -1,0 +1,1 @@
+"""A fitted model as one standard ONNX graph, preprocessing included. Importing this needs the ``onnx`` extra."""

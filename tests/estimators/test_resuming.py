@@ -1,0 +1,164 @@
+"""Fits that are stopped, killed, or spread over real processes."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from problems import mixed_frame, mixed_sets
+
+from setwise import SetRegressor, load
+from setwise._estimators import checkpoint, train
+from setwise._estimators.team import Team
+from setwise.errors import InputError, SetwiseWarning
+
+FLAGS = "data.parquet --target total --weight count --ignore label,third --members 2 --epochs 40 --threads 1"
+# Checkpoints at every step, and a pause at step 30 while the file `hold` exists, so that a signal lands mid-training.
+DRIVER = """
+import os, pathlib, time
+from setwise._cli import main
+from setwise._estimators import checkpoint, train
+checkpoint.INTERVAL = 0 if os.path.exists("hold") else 1e9
+real = train.Trainer.gradient
+def gradient(self, chosen):
+    while self.now.step == 30 and os.path.exists("hold") and not self.control.interrupted:
+        pathlib.Path(f"waiting-{self.control.team.rank}-{os.getpid()}").touch()
+        time.sleep(0.02)
+    return real(self, chosen)
+train.Trainer.gradient = gradient
+main()
+"""
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    mixed_frame().write_parquet(tmp_path / "data.parquet")
+    (tmp_path / "driver.py").write_text(DRIVER)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def wait_for(folder, pattern, process):
+    deadline = time.monotonic() + 240
+    while not (found := list(folder.glob(pattern))):
+        assert process.poll() is None and time.monotonic() < deadline
+        time.sleep(0.02)
+    return int(found[0].name.split("-")[-1])
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+def test_a_killed_or_interrupted_fit_resumes_to_the_same_bytes(how, folder, cli):
+    (folder / "hold").touch()
+    process = subprocess.Popen(
+        [sys.executable, "driver.py", "fit", *FLAGS.split(), "-o", "stopped"],
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    try:
+        os.kill(wait_for(folder, "waiting-*", process), how)
+        assert process.wait(120) == (0 if how == signal.SIGINT else -how)
+    finally:
+        process.kill()
+    assert checkpoint.load_checkpoint("stopped.checkpoint").current.step >= 30
+    assert not load("stopped").summary.complete if how == signal.SIGINT else not (folder / "stopped").exists()
+    assert cli("fit", *FLAGS.split(), "-o", "stopped", "--resume").status == 0
+    assert cli("fit", *FLAGS.split(), "-o", "whole").status == 0
+    assert (folder / "stopped").read_bytes() == (folder / "whole").read_bytes()
+    assert not list(folder.glob("*.checkpoint"))
+
+
+def test_a_time_limit_keeps_a_model_and_resuming_refuses_other_data_or_options(folder, cli):
+    stopped = cli("fit", *FLAGS.split(), "-o", "model", "--time-limit", "0", "--json")
+    assert (stopped.status, stopped.json["complete"]) == (0, False)
+    assert "--resume" in stopped.err
+    assert stopped.json["scores"]["model"]["r2"]["value"] > stopped.json["scores"]["constant"]["r2"]["value"]
+    before = (folder / "model").read_bytes()
+    assert "other options" in cli("fit", *FLAGS.split(), "-o", "model", "--resume", "--seed", "1").err
+    mixed_frame(seed=1).write_parquet("data.parquet")
+    assert "other data" in cli("fit", *FLAGS.split(), "-o", "model", "--resume").err
+    assert (folder / "model").read_bytes() == before
+
+
+@pytest.mark.parametrize("stop_at", [3, 12, 15, 30, 47])
+def test_stopping_at_any_step_changes_nothing(stop_at, tmp_path, monkeypatch):
+    sets, path = mixed_sets("total"), tmp_path / "state"
+    estimator = SetRegressor(members=2, epochs=8, verbose=False)
+    expected, real, calls = estimator.fit(sets).predict(sets), train.Trainer.gradient, iter(range(1, 10**6))
+
+    def gradient(self, chosen):
+        self.control.interrupted |= next(calls) == stop_at
+        return real(self, chosen)
+
+    monkeypatch.setattr(train.Trainer, "gradient", gradient)
+    with pytest.warns(SetwiseWarning, match="best model so far"):
+        assert np.isfinite(estimator.fit(sets, checkpoint=path).predict(sets)).all()
+    with pytest.raises(InputError, match="other data"):
+        estimator.fit(sets, -sets.target, checkpoint=path)
+    assert np.array_equal(estimator.fit(sets, checkpoint=path).predict(sets), expected)
+
+
+def test_a_checkpoint_of_each_released_format_opens():
+    stored = checkpoint.load_checkpoint(Path(__file__).parent / "stored" / "version1.checkpoint")
+    assert (len(stored.done), stored.current.step) == (3, 1)
+
+
+def test_shares_are_balanced_by_work():
+    costs = np.array([100.0, *[1] * 60, 20, 20])
+    shares = [Team(rank, 2).share(costs) for rank in range(2)]
+    assert sorted(np.concatenate(shares)) == list(range(63))
+    assert [costs[share].sum() for share in shares] == [100, 100]
+
+
+def torchrun(*arguments):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    launcher = f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}"
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    environment |= {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+    return subprocess.Popen([sys.executable, *launcher.split(), *arguments], env=environment, stdout=subprocess.PIPE)
+
+
+GRADIENTS = """
+import numpy as np, torch
+from dataclasses import replace
+from problems import mixed_sets
+from setwise._estimators import control, options, problem, recipes, rounds, team, train
+task = problem.pose(mixed_sets(), None, "classification", 0)
+recipe = recipes.make_recipe("pairwise", task, options.Options(), 48)
+recipe, split = replace(recipe, most_rows=5, input_dropout=0.2), next(rounds.splits(task, 5, 1, 0))
+with team.launched_team("cpu") as (both, _):
+    trainers = [train.Trainer(recipe, split, control.Control(team=each)) for each in (both, team.Team())]
+    for trainer in trainers:
+        trainer.optimizer.state["weights"].normal_(0, 0.1, generator=torch.Generator().manual_seed(0))
+    for chosen in (split.train[:7], split.train[:1]):  # Uneven shards, and then an empty one.
+        (shared, shared_loss, _), (alone, loss, _) = (trainer.gradient(chosen) for trainer in trainers)
+        assert both.size == 2 and alone.abs().max() > 1e-3 and len(both.share(np.ones(len(chosen)))) != len(chosen) / 2
+        torch.testing.assert_close((shared, shared_loss), (alone, loss), rtol=1e-4, atol=1e-6)
+"""
+
+
+def test_two_processes_compute_the_gradient_of_one(folder):
+    (folder / "gradients.py").write_text(GRADIENTS)
+    assert torchrun("gradients.py").wait(240) == 0
+
+
+def test_after_a_rank_is_killed_the_job_exits_and_resumes(folder, cli):
+    (folder / "hold").touch()
+    job = torchrun("driver.py", "fit", *FLAGS.split(), "-o", "shared")
+    try:
+        wait_for(folder, "waiting-0-*", job)
+        os.kill(wait_for(folder, "waiting-1-*", job), signal.SIGKILL)
+        assert job.wait(120) != 0
+    finally:
+        job.terminate()
+    assert checkpoint.load_checkpoint("shared.checkpoint").current.step == 30
+    resumed = torchrun("-m", "setwise", "fit", *FLAGS.split(), "-o", "shared", "--resume", "--json")
+    assert resumed.communicate(timeout=240)[0].count(b'"task"') == 1 and resumed.returncode == 0
+    cli("fit", *FLAGS.split(), "-o", "alone")
+    sets = mixed_sets("total")
+    np.testing.assert_allclose(load("shared").predict(sets), load("alone").predict(sets), atol=0.05 * sets.target.std())

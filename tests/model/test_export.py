@@ -1,0 +1,141 @@
+import json
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+import onnx
+import onnxruntime
+import polars as pl
+import pytest
+from problems import mixed_frame, mixed_sets, quick_fit
+
+from setwise import Sets, read_sets
+from setwise._model.export import members
+from setwise._model.export.inputs import feeds
+from setwise.datasets import planted
+from setwise.errors import SetwiseError
+from setwise.quantized import Grid
+
+pytestmark = pytest.mark.filterwarnings("ignore::setwise.errors.SetwiseWarning")
+
+
+def session_of(model, path, threads=1):
+    model.export(path)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    return onnxruntime.InferenceSession(str(path), options)
+
+
+def agree(model, session, sets):
+    """Run with the rows shuffled across sets, and compare with `predict` on the same float32 numbers."""
+    sets = model._preprocessing.align(replace(sets, values=sets.values.astype(np.float32)))
+    given = feeds(sets, weighted=sets.weights is not None)
+    order = np.random.default_rng(0).permutation(len(sets.values))
+    (got,) = session.run(None, {name: array if name == "sizes" else array[order] for name, array in given.items()})
+    expected = model.predict_proba(sets) if len(model.classes_) else model.predict(sets)
+    assert got.shape == expected.shape
+    np.testing.assert_allclose(got, expected, rtol=1e-3, atol=2e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "positions", "options"),
+    [
+        ("auto", "third", None, {"members": 2}),
+        ("trees", "total,third", "x,y", {}),
+        ("linear", "label", "x,y", {"members": 2}),
+        ("deepsets", "total", None, {"pooling": "mean"}),
+        ("deepsets", "label", None, {"bits": 2}),
+        ("pairwise", "total", None, {"bits": 8}),
+        ("pairwise", "total", "x,y", {}),
+        ("pairwise", "total", "x,y", {"bits": 4}),
+        ("attention", "label", None, {}),
+        ("measure", "total", None, {"bits": 6}),
+    ],
+)
+def test_every_model_runs_on_any_number_and_size_of_sets(name, target, positions, options, tmp_path):
+    sets = mixed_sets(target, positions=positions)
+    model = quick_fit(sets, name, **options).model_
+    session = session_of(model, tmp_path / "model.onnx")
+    lumped = Sets(
+        sets.values, [0, 0, 2, 2, len(sets.values), len(sets.values)], weights=sets.weights, columns=sets.columns
+    )
+    for each in (sets, sets[[7]], lumped, lumped[[0]], sets[:0]):
+        agree(model, session, each)
+
+
+@pytest.mark.parametrize("columns", [["word"], ["t"], ["word", "t"]])
+def test_tables_of_only_categories_or_only_set_level_columns(columns, tmp_path):
+    random, owner = np.random.default_rng(0), np.repeat(np.arange(150), np.arange(150) % 5 + 1)
+    frame = pl.DataFrame({"word": random.integers(50, size=len(owner)).astype(str), "t": np.sin(owner)}).select(columns)
+    sets = read_sets(
+        frame.with_columns(set_id=owner, target=np.cos(owner)), categorical=(set(columns) & {"word"} and "word") or None
+    )
+    model = quick_fit(sets, "deepsets").model_
+    agree(model, session_of(model, tmp_path / "model.onnx"), sets)
+
+
+def test_pooling_loses_no_row_on_several_threads(tmp_path):
+    model = quick_fit(planted("mean", 100), "deepsets", pooling="mean").model_
+    session = session_of(model, tmp_path / "model.onnx", threads=4)
+    assert "ScatterND" not in {node.op_type for node in onnx.load(tmp_path / "model.onnx").graph.node}
+    agree(model, session, planted("mean", 2, sizes=(30_000, 30_000)))
+
+
+def test_pairs_stay_inside_sets(tmp_path):
+    """All pairs of these 30,000 rows would take 230 GB."""
+    model = quick_fit(planted("quadratic", 100), "pairwise").model_
+    agree(model, session_of(model, tmp_path / "model.onnx"), planted("quadratic", 10_000, sizes=(3, 3)))
+
+
+def test_a_graph_that_disagrees_is_not_written(tmp_path, monkeypatch):
+    real = members._NetworkWriter.pool
+    monkeypatch.setattr(members._NetworkWriter, "pool", lambda *given: real(*given)[::-1])
+    with pytest.raises(SetwiseError, match="nothing was written"):
+        quick_fit(mixed_sets(), "deepsets").model_.export(tmp_path / "model.onnx")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("bits", [2, 4, 8])
+def test_quantized_weights_lie_on_their_grids_and_are_stored_as_integers(bits, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    mixed_frame().drop("total", "third").write_csv("data.csv")
+    result = cli("fit", "data.csv", "--weight", "count", "-o", "model", "--bits", bits, "--epochs", 25, "--json").json
+    assert result["scores"]["model"]["accuracy"]["value"] > 0.8 and "float" in result["scores"]
+    assert result["sizes"]["deepsets"]["bytes"] < (bits + 1) / 32 * result["sizes"]["float"]["bytes"]
+    from setwise import load
+
+    (network,) = load("model")._parts[0].members
+    assert set(result["sizes"]["deepsets"]["grids"]) == {
+        name for name, array in network.state.items() if array.ndim == 2
+    }
+    for name, text in result["sizes"]["deepsets"]["grids"].items():
+        grid = Grid(*map(int, text.removeprefix("Q_").split("^")))
+        assert grid.size == 2**bits - 1
+        assert all(Fraction(float(value)) in grid for value in np.unique(network.state[name]))
+    assert cli("export", "model", "-o", "model.onnx", "--json").json["inputs"] == [
+        "values",
+        "set_index",
+        "sizes",
+        "categories",
+        "weights",
+    ]
+    proto = onnx.load("model.onnx")
+    floats = [tensor for tensor in proto.graph.initializer if tensor.data_type == onnx.TensorProto.FLOAT]
+    assert all(len(tensor.dims) < 2 for tensor in floats)
+    metadata = {entry.key: json.loads(entry.value) for entry in proto.metadata_props}
+    assert (metadata["classes"], sorted(metadata["categories"]["kind"])) == (["high", "low"], ["a", "b", "c"])
+    assert metadata["columns"] == ["mass", "energy", "x", "y", "temperature"]
+
+
+@pytest.mark.parametrize("bits", [None, 4])
+def test_the_penalty_switches_neurons_off_and_shrink_removes_them(bits, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    sets = planted("soft_max", 500)
+    fitted = quick_fit(sets, bits=bits, sparsity=0.3, epochs=30)
+    on, plain = (fitted.summary_.sizes[name]["neurons"] for name in ("deepsets", "float"))
+    assert on < plain / 2 and fitted.score(sets, sets.target) > 0.9
+    fitted.model_.export("model.onnx")
+    result = cli("shrink", "model.onnx", "-o", "small.onnx", "--certificate", "proof", "--json").json
+    assert result["neurons_before"] == 256 and result["neurons_after"] <= on
+    agree(fitted.model_, onnxruntime.InferenceSession("small.onnx"), sets)
+    assert cli("equal", "model.onnx", "small.onnx", "--certificate", "proof").status == 0

@@ -1,0 +1,42 @@
+"""Small problems and quick fits that many tests share."""
+
+import numpy as np
+import polars as pl
+
+from setwise import SetClassifier, SetRegressor, read_sets
+
+QUICK = {"members": 1, "epochs": 3, "verbose": False}
+
+
+def mixed_frame(n_sets=60, seed=0):
+    """A table with every kind of column, and a label, a quantity and three classes that follow from it."""
+    random = np.random.default_rng(seed)
+    owner = np.repeat(np.arange(n_sets), random.integers(1, 9, n_sets))
+    label, rows = np.arange(n_sets) % 2, len(owner)
+    mass = random.normal(3 * label[owner], 1)
+    return pl.DataFrame(
+        {
+            "set_id": owner + 1_000_001,
+            "mass": mass,
+            "energy": np.where(random.random(rows) < 0.1, np.nan, random.lognormal(0, 2, rows)),
+            "x": random.normal(50 * owner, 1),
+            "y": random.normal(size=rows),
+            "kind": random.choice(["a", "b", "c"], rows),
+            "temperature": random.normal(size=n_sets)[owner],
+            "count": random.integers(1, 4, rows),
+            "label": np.array(["low", "high"])[label][owner],
+            "total": np.bincount(owner, mass)[owner],
+            "third": (np.arange(n_sets) % 3)[owner],
+        }
+    )
+
+
+def mixed_sets(target="label", frame=None, **roles):
+    frame = mixed_frame() if frame is None else frame
+    others = [name for name in ("label", "total", "third") if name not in target.split(",")]
+    return read_sets(frame, set="set_id", target=target, weight="count", ignore=others, **roles)
+
+
+def quick_fit(sets, model="auto", **options):
+    kind = SetClassifier if sets.target.dtype.kind != "f" else SetRegressor
+    return kind(model, **QUICK | options).fit(sets)
