@@ -78,6 +78,10 @@ def random_layers(random, *sizes, dyadic=True):
     return [[draw(outputs, inputs), draw(outputs)] for inputs, outputs in pairwise(sizes)]
 
 
+def scatter(build, zeros, column, rows, how):
+    return build("ScatterElements", zeros, build("Expand", column, build("Shape", rows)), rows, reduction=how)
+
+
 def deep_sets(members, style="gemm"):
     """The form that setwise exports. A member is (row layers, head weights, head bias, last layer, skip weights)."""
     build, results = Builder(), []
@@ -89,8 +93,8 @@ def deep_sets(members, style="gemm"):
         for layer in rows:
             h = build("Relu", build.dense(h, *layer, style))
         zeros = build("ConstantOfShape", build("Concat", build("Shape", "sizes"), [len(rows[-1][1])], axis=0))
-        total = build("ScatterND", zeros, index, build("Mul", h, weights), reduction="add")
-        pooled = [total, build("Div", total, counts), build("ScatterND", zeros, index, h, reduction="max")]
+        total = scatter(build, zeros, index, build("Mul", h, weights), "add")
+        pooled = [total, build("Div", total, counts), scatter(build, zeros, index, h, "max")]
         z = build.dense(build("Log", counts), np.ones((len(bias), 1)), bias, style)
         for tensor, weight in zip(pooled, head, strict=True):
             z = build("Add", z, build.dense(tensor, weight, 0 * bias, style))

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 import onnx
 import pytest
-from quantized.onnx_nets import Builder, mlp, random_layers, run
+from quantized.onnx_nets import Builder, mlp, random_layers, run, scatter
 from scipy.optimize import linprog
 
 from setwise.errors import InputError
@@ -119,7 +119,7 @@ def test_the_sign_of_one_row_says_nothing_about_a_pooled_value():
         hidden = build("Relu", build.dense("x", [[1], [-1]], [0, 0]))
         hidden = build("Relu", build.dense(hidden, weights, [0, 0]))
         zeros = build("Expand", 0.0, build("Concat", [1], [2], axis=0))
-        total = build("ScatterND", zeros, build("Unsqueeze", "set_index", [1]), hidden, reduction="max")
+        total = scatter(build, zeros, build("Unsqueeze", "set_index", [1]), hidden, "max")
         return build.model({"x": ["rows", 1], "set_index": ["rows"]}, build.dense(total, [[1, 1]], [0]), 1)
 
     # The range of a set and its largest absolute value agree on each set of one sign.

@@ -8,8 +8,9 @@ a *column* has the shape (rows, 1), as it does after ``Unsqueeze`` or ``Reshape(
 
 - ``Mul(h, column)`` or ``Mul(column, h)``
 - ``Div(h, column)``
-- ``ScatterND(zeros, column, h)`` with the reduction ``add`` or ``max``. Here ``zeros`` is ``ConstantOfShape(shape)``
-  or ``Expand(0, shape)``, and ``shape`` is ``Concat(rows, [width])`` with a stored ``[width]``. It may be shared.
+- ``ScatterElements(zeros, Expand(column, Shape(h)), h)`` along axis 0, with the reduction ``add`` or ``max``. Here
+  ``zeros`` is ``ConstantOfShape(shape)`` or ``Expand(0, shape)``, and ``shape`` is ``Concat(rows, [width])`` with a
+  stored ``[width]``. It may be shared.
 
 A pooled tensor may feed any number of products, directly. Any other operator between a ReLU layer and a later product
 is refused by name. What comes before the first products and after the last is the *rest*, and is not interpreted.
@@ -164,21 +165,30 @@ class _Reader:
         """Recognise a pooling operator. In any case, the layers that the node reads are now complete."""
         sources = [self.close(name) for name in node.input]
         kind, reduction = node.op_type, attribute(node, "reduction", "")
-        orders = {"Mul": [(0, 1), (1, 0)], "Div": [(0, 1)], "ScatterND": [(2, 1)] * (reduction in ("add", "max"))}
-        for data, column in orders.get(kind, []):
-            parent, shape = sources[data], self.graph.shape(node.input[column]) or ()
-            if parent is None or self.layers[parent].entry or len(shape) != 2 or shape[1] != 1:
+        scatters = reduction in ("add", "max") and attribute(node, "axis", 0) in (0, -2)
+        orders = {"Mul": [(0, 1), (1, 0)], "Div": [(0, 1)], "ScatterElements": [(2, 1)] * scatters}
+        for data, other in orders.get(kind, []):
+            parent = sources[data]
+            if parent is None or self.layers[parent].entry or len(self.graph.shape(node.input[data]) or (0, 0)) != 2:
                 continue
-            if len(self.graph.shape(node.input[data]) or (0, 0)) != 2:
+            width, sides = self.layers[parent].width, [node.input[other]]
+            if scatters:
+                sides = [self.expanded(node.input[other], node.input[data]), self.rows_of_zeros(node.input[0], width)]
+            shape = self.graph.shape(sides[0]) or ()
+            if not all(sides) or len(shape) != 2 or shape[1] != 1:
                 continue
-            width, sides = self.layers[parent].width, (node.input[column],)
-            if kind == "ScatterND":
-                if not (rows := self.rows_of_zeros(node.input[0], width)):
-                    return False
-                sides += (rows,)  # type: ignore[assignment]
-            self.append(Layer(node.output[0], [()] * width, parent=parent, pooling=reduction or kind, sides=sides))
+            pooling = reduction or kind
+            self.append(Layer(node.output[0], [()] * width, parent=parent, pooling=pooling, sides=tuple(sides)))
             return True
         return False
+
+    def expanded(self, name: str, like: str) -> str:
+        """Return ``x``, if ``name`` is ``Expand(x, Shape(like))``, which follows the width of ``like``."""
+        node = self.graph.makers.get(name)
+        shape = self.graph.makers.get(node.input[1]) if node and node.op_type == "Expand" else None
+        if node is None or shape is None or shape.op_type != "Shape" or shape.input[0] != like:
+            return ""
+        return "" if attribute(shape, "start", 0) or attribute(shape, "end", 2) < 2 else node.input[0]
 
     def rows_of_zeros(self, name: str, width: int) -> str:
         """Return the tensor that holds the number of rows, if ``name`` is zeros whose width can be edited."""
