@@ -56,7 +56,7 @@ def _density(axes: list[Any], result: GroundState) -> None:
     else:
         offsets = nuclei - nuclei[0]
         direction = max(offsets, key=np.linalg.norm) / np.linalg.norm(offsets, axis=1).max()
-        values, name = (x - nuclei[0]) @ direction, "position along the molecule; dotted: nuclei"
+        values, name = (x - nuclei[0]) @ direction, "position on the axis of the nuclei"
         for place in offsets @ direction:
             axes[0].axvline(place, **series_style(3, markers=False))
     panels = [(values, name, "particles"), (gaps, "distance between two particles", "pairs")]

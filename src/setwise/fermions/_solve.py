@@ -23,7 +23,7 @@ from setwise.fermions._result import GroundState, judge, tolerance
 from setwise.fermions._storage import Checkpoint
 from setwise.fermions._system import System
 
-_TESTED_PARTICLES = {"atoms": 6, "trap": 7, "ring": 7}
+_TESTED_PARTICLES = {"atoms": 6, "trap": 5, "ring": 7}
 _CHECKPOINT_SECONDS = 10.0
 _TRAINING_SHARE = 0.7  # Of the progress bar.
 
