@@ -13,8 +13,8 @@ from setwise import Sets, read_sets
 from setwise._model.export import members
 from setwise._model.export.inputs import feeds
 from setwise.datasets import planted
-from setwise.errors import SetwiseError
-from setwise.quantized import Grid
+from setwise.errors import InputError, SetwiseError
+from setwise.quantized import Grid, equal, shrink
 
 pytestmark = pytest.mark.filterwarnings("ignore::setwise.errors.SetwiseWarning")
 
@@ -139,3 +139,44 @@ def test_the_penalty_switches_neurons_off_and_shrink_removes_them(bits, cli, tmp
     assert result["neurons_before"] == 256 and result["neurons_after"] <= on
     agree(fitted.model_, onnxruntime.InferenceSession("small.onnx"), sets)
     assert cli("equal", "model.onnx", "small.onnx", "--certificate", "proof").status == 0
+
+
+def with_planted_redundancy(network):
+    """In the pooled layer and in the head, neuron 0 is dead and neuron 1 repeats neuron 2."""
+    state = {name: array.copy() for name, array in network.state.items()}
+    for name in ("elements.1", "head.0"):
+        for array in (state[f"{name}.weight"], state[f"{name}.bias"]):
+            array[0], array[1] = 0, array[2]
+    return replace(network, state=state)
+
+
+@pytest.mark.parametrize(
+    ("target", "options", "blend"),
+    [("total", {"members": 2, "bits": 8}, False), ("third", {"pooling": "max"}, False), ("label", {}, True)],
+)
+def test_shrink_and_equal_take_members_poolings_and_blends(target, options, blend, tmp_path):
+    sets, (path, other) = mixed_sets(target), (tmp_path / "model.onnx", tmp_path / "other.onnx")
+    model = quick_fit(sets, "deepsets", width=8, **options).model_
+    (part,) = model._parts
+    baselines = [quick_fit(sets, name).model_._parts[0] for name in ("trees", "linear") if blend]
+
+    def exported(members, path):
+        parts = [replace(part, members=tuple(members)), *baselines]
+        changed = replace(model, _parts=tuple(replace(each, share=1 / len(parts)) for each in parts))
+        changed.export(path)
+        return changed
+
+    planted_model = exported(map(with_planted_redundancy, part.members), path)
+    result = shrink(path)
+    assert result.widths_after[1] <= 7 and result.neurons_before - result.neurons_after >= 2 * len(part.members)
+    agree(planted_model, onnxruntime.InferenceSession(result.model.SerializeToString()), sets)
+    assert equal(path, result.model, certificate=result.certificate)
+    exported(part.members, other)
+    assert equal(path, other).verdict == "different"
+
+
+@pytest.mark.parametrize("name", ["pairwise", "attention", "measure", "trees"])
+def test_shrink_refuses_other_models_and_says_what_to_fit(name, tmp_path):
+    quick_fit(mixed_sets("total"), name, epochs=1).model_.export(tmp_path / "model.onnx")
+    with pytest.raises(InputError, match=rf"The operator \w+ .*{name}.*--model deepsets"):
+        shrink(tmp_path / "model.onnx")

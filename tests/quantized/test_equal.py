@@ -151,3 +151,17 @@ def test_the_exact_simplex_agrees_with_highs(seed):
     point = maximise(goal, limits, {i: Fraction(i == 0) for i in range(5)}, math.inf)
     assert min(value(limit, point) for limit in limits) >= 0
     assert value(goal, point) == pytest.approx(-linprog(-cost, A_ub=-rows, b_ub=offsets, bounds=(None, None)).fun)
+
+
+@pytest.mark.parametrize("fault", ["axis", "places", "shape"])
+def test_a_scatter_that_mixes_neurons_is_not_taken_for_pooling(fault):
+    build = Builder()
+    hidden = build("Relu", build.dense("x", [[1], [-1]], [0, 0]))
+    column = build("Unsqueeze", "set_index", [1])
+    column = build("Add", column, [0, 1]) if fault == "places" else column
+    places = build("Expand", column, build("Shape", "x" if fault == "shape" else hidden))
+    zeros = build("Expand", 0.0, build("Concat", [2], [2], axis=0))
+    total = build("ScatterElements", zeros, places, hidden, reduction="add", axis=int(fault == "axis"))
+    model = build.model({"x": ["rows", 1], "set_index": ["rows"]}, build.dense(total, [[1, 1]], [0]), 1)
+    with pytest.raises(InputError, match="between two dense layers"):
+        equal(model, model)

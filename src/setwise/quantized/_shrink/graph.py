@@ -19,6 +19,10 @@ _QONNX_ATTRIBUTES = {
     "rounding_mode": onnx.AttributeProto.STRING,
 }
 _RANDOM = ("Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike")
+_CURE = (
+    "setwise understands Gemm and MatMul layers with ReLU, Clip, BatchNormalization, constant scaling and quantizers. "
+    "Export the part that is made of those."
+)
 _LISTED = {"value_float": np.float32, "value_floats": np.float32, "value_int": np.int64, "value_ints": np.int64}
 
 
@@ -32,12 +36,9 @@ def operand(node: onnx.NodeProto, position: int) -> str:
     return node.input[position] if position < len(node.input) else ""
 
 
-def refusal(node: onnx.NodeProto, why: str) -> InputError:
+def refusal(node: onnx.NodeProto, why: str, cure: str = _CURE) -> InputError:
     name = f"{node.domain}.{node.op_type}" if node.domain else node.op_type
-    return InputError(
-        f"The operator {name} (which makes '{node.output[0]}') {why}. setwise understands Gemm and MatMul layers with "
-        "ReLU, Clip, BatchNormalization, constant scaling and quantizers. Export the part that is made of those."
-    )
+    return InputError(f"The operator {name} (which makes '{node.output[0]}') {why}. {cure}")
 
 
 def live_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:

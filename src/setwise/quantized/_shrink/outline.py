@@ -11,6 +11,10 @@ from setwise.quantized._shrink.graph import Graph, attribute, refusal
 from setwise.quantized._shrink.net import Net
 
 _WEIGHTED = ("Conv", "ConvTranspose", "Einsum", "Gemm", "MatMul", "MatMulInteger", "QLinearMatMul")
+_OWN_CURE = (
+    "Of setwise's own models, pairwise, attention and measure networks are not understood, and trees have no neurons. "
+    "Fit with --model deepsets, and export that."
+)
 
 
 def digest(*parts: Any) -> str:
@@ -104,9 +108,11 @@ def _box_obstacle(graph: Graph, net: Net) -> str:
 
 def _refuse_gaps(graph: Graph, net: Net, rest: list[onnx.NodeProto]) -> None:
     """Refuse an operator that is not understood and stands inside a network, or in the place of one."""
+    exported = graph.model.producer_name == "setwise" and "set_index" in {value.name for value in graph.inputs}
+    cure = [_OWN_CURE] if exported else []
     if not net.layers:
         if found := [node for node in rest if node.op_type in _WEIGHTED] or [node for node in rest if node.input]:
-            raise refusal(found[0], "is not a dense layer with finite, constant weights, and the model has none")
+            raise refusal(found[0], "is not a dense layer with finite, constant weights, and the model has none", *cure)
         raise InputError("The model has no dense layer. Give a network made of Gemm or MatMul layers.")
     entries = {layer.entry for layer in net.layers if layer.entry}
     feeding = set(entries)
@@ -118,7 +124,7 @@ def _refuse_gaps(graph: Graph, net: Net, rest: list[onnx.NodeProto]) -> None:
     for node in rest:
         inside = bent.intersection(node.input) and feeding.intersection(node.output)
         if inside or (straight.intersection(node.input) and entries.intersection(node.output)):
-            raise refusal(node, "stands between two dense layers and is not understood there")
+            raise refusal(node, "stands between two dense layers and is not understood there", *cure)
 
 
 def _bends(chains: list[Any]) -> bool:
