@@ -41,7 +41,7 @@ def agree(model, session, sets):
     ("name", "target", "positions", "options"),
     [
         ("auto", "third", None, {"members": 2}),
-        ("trees", "total,third", "x,y", {}),
+        ("trees", "total,third", "x,y", {"members": 2}),
         ("linear", "label", "x,y", {"members": 2}),
         ("deepsets", "total", None, {"pooling": "mean"}),
         ("deepsets", "label", None, {"bits": 2}),
@@ -152,11 +152,16 @@ def with_planted_redundancy(network):
 
 @pytest.mark.parametrize(
     ("target", "options", "blend"),
-    [("total", {"members": 2, "bits": 8}, False), ("third", {"pooling": "max"}, False), ("label", {}, True)],
+    [
+        ("total", {"members": 2, "bits": 8}, False),
+        ("third", {"pooling": "max"}, False),
+        ("label", {}, True),
+        ("label", {"model": "pairwise"}, False),
+    ],
 )
 def test_shrink_and_equal_take_members_poolings_and_blends(target, options, blend, tmp_path):
     sets, (path, other) = mixed_sets(target), (tmp_path / "model.onnx", tmp_path / "other.onnx")
-    model = quick_fit(sets, "deepsets", width=8, **options).model_
+    model = quick_fit(sets, **{"model": "deepsets", "width": 8} | options).model_
     (part,) = model._parts
     baselines = [quick_fit(sets, name).model_._parts[0] for name in ("trees", "linear") if blend]
 
@@ -177,6 +182,6 @@ def test_shrink_and_equal_take_members_poolings_and_blends(target, options, blen
 
 @pytest.mark.parametrize("name", ["pairwise", "attention", "measure", "trees"])
 def test_shrink_refuses_other_models_and_says_what_to_fit(name, tmp_path):
-    quick_fit(mixed_sets("total"), name, epochs=1).model_.export(tmp_path / "model.onnx")
+    quick_fit(mixed_sets("total", positions="x,y"), name, epochs=1).model_.export(tmp_path / "model.onnx")
     with pytest.raises(InputError, match=rf"The operator \w+ .*{name}.*--model deepsets"):
         shrink(tmp_path / "model.onnx")

@@ -12,8 +12,8 @@ from setwise.quantized._shrink.net import Net
 
 _WEIGHTED = ("Conv", "ConvTranspose", "Einsum", "Gemm", "MatMul", "MatMulInteger", "QLinearMatMul")
 _OWN_CURE = (
-    "Of setwise's own models, pairwise, attention and measure networks are not understood, and trees have no neurons. "
-    "Fit with --model deepsets, and export that."
+    "Of setwise's own models, attention, measure and pairwise networks on distances are not understood, and trees "
+    "have no neurons. Fit with --model deepsets, and export that."
 )
 
 
