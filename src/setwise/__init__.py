@@ -13,14 +13,16 @@ _HOMES = {
     "SetClassifier": "_estimators.api",
     "SetRegressor": "_estimators.api",
     "Sets": "_sets",
+    "diagnose": "_diagnosis.run",
     "load": "_model.model",
     "read_sets": "_tables",
 }
 _PACKAGES = ("datasets", "errors", "fermions", "nn", "quantized", "separations", "single_index", "symfunc", "testing")
 
-__all__ = ["Model", "SetClassifier", "SetRegressor", "Sets", "load", "read_sets"]
+__all__ = ["Model", "SetClassifier", "SetRegressor", "Sets", "diagnose", "load", "read_sets"]
 
 if TYPE_CHECKING:
+    from setwise._diagnosis.run import diagnose
     from setwise._estimators.api import SetClassifier, SetRegressor
     from setwise._model.model import Model, load
     from setwise._sets import Sets

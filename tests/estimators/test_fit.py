@@ -8,7 +8,7 @@ from problems import QUICK, mixed_sets, quick_fit
 from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingClassifier
 
 from setwise import SetClassifier, SetRegressor, Sets, read_sets
-from setwise._estimators import baselines, optimizer, preprocessing, source
+from setwise._estimators import baselines, optimizer, samples, source
 from setwise._estimators.choose import Chooser
 from setwise._estimators.folds import assign_folds
 from setwise._estimators.problem import guess_task
@@ -33,7 +33,7 @@ def test_every_model_learns_a_soft_maximum(model):
 
 
 def test_pairs_learn_what_summaries_and_single_elements_cannot():
-    pairs = r2("pair_potential", "pairwise", epochs=12)
+    pairs = r2("pair_potential", "auto", epochs=12)
     assert pairs > max(r2("pair_potential", "trees"), r2("pair_potential", "deepsets", epochs=12)) + 0.1
 
 
@@ -137,7 +137,8 @@ def test_the_metric_is_what_is_optimised():
         assert scores[metric][metric].value == max(each[metric].value for each in scores.values())
     skewed = replace(sets[:1500], target=random.exponential(size=1500))
     for metric, centre in (("mae", np.log(2)), ("rmse", 1)):
-        assert quick_fit(skewed, "deepsets", metric=metric).predict(skewed).mean() == pytest.approx(centre, abs=0.1)
+        predicted = quick_fit(skewed, "deepsets", metric=metric, members=5).predict(skewed)
+        assert predicted.mean() == pytest.approx(centre, abs=0.1)
 
 
 def test_trees_as_arrays_equal_scikit_learns():
@@ -159,8 +160,8 @@ def test_trees_as_arrays_equal_scikit_learns():
 
 def test_streaming_gives_the_model_of_the_cache_and_samples_are_bounded(monkeypatch):
     sets = mixed_sets("total")
-    monkeypatch.setattr(preprocessing, "SAMPLE_SETS", 30)
-    assert len(preprocessing.sample_of(sets, np.random.default_rng(0))) == 30
+    monkeypatch.setattr(samples, "MOST_SETS", 30)
+    assert len(samples.sample_of(sets, np.random.default_rng(0))) == 30
     cached = quick_fit(sets, "pairwise").predict(sets)
     monkeypatch.setattr(source, "MOST_CACHED_CELLS", 0)
     assert np.array_equal(quick_fit(sets, "pairwise").predict(sets), cached)

@@ -20,6 +20,9 @@ TimeLimit = Annotated[
 Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a self-contained HTML page.")]
 Data = Annotated[Path, typer.Argument(metavar="DATA", help="A table of sets, or a folder of Parquet files.")]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that fit wrote.")]
+Task = Annotated[
+    str | None, typer.Option(metavar="NAME", help="classification or regression. Default: from the target.")
+]
 Device = Annotated[str, typer.Option(metavar="NAME", help="cpu or cuda.")]
 
 

@@ -50,7 +50,9 @@ def with_data_flags(command: Command) -> Command:
 
 def with_reader_flags(command: Command) -> Command:
     """Like `with_data_flags`, for a command whose model already knows the columns' parts."""
-    return _with_flags(command, [key for key in _FLAGS if key not in ROLE_FLAGS - {"set", "target", "targets"}])
+    return _with_flags(
+        command, [key for key in _FLAGS if key not in ROLE_FLAGS - {"set", "target", "targets", "ignore"}]
+    )
 
 
 def _with_flags(command: Command, keys: Iterable[str]) -> Command:

@@ -2,6 +2,7 @@ from typing import Any
 
 from setwise._cli._common import Data, Device, Json, ModelFile, Threads, print_json, use_threads
 from setwise._cli._data import with_reader_flags
+from setwise.errors import InputError
 
 
 @with_reader_flags
@@ -20,7 +21,10 @@ def command(
 
     use_threads(threads)
     fitted = load(model)
-    sets = read_sets(data, like=fitted, **({"target": fitted.roles.target or "target"} | reading))
+    if fitted.roles.set and not fitted.roles.target and "target" not in reading:
+        raise InputError("This model was fitted on a target that was not a column. Name the column with --target.")
+    reading.setdefault("target", fitted.roles.target or "target")
+    sets = read_sets(data, like=fitted, **reading)
     evaluation = fitted.evaluate(sets, device=device)
     if as_json:
         print_json(evaluation.to_dict())

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
-from setwise._cli._common import Data, Device, Json, Report, Seed, Threads, TimeLimit, print_json
+from setwise._cli._common import Data, Device, Json, Report, Seed, Task, Threads, TimeLimit, print_json
 from setwise._cli._data import ROLE_FLAGS, with_data_flags
 
 
@@ -12,9 +12,7 @@ def command(
     data: Data,
     output: Annotated[Path, typer.Option("-o", "--output", metavar="MODEL", help="The model file to write.")],
     reading: dict[str, Any],
-    task: Annotated[
-        str | None, typer.Option(metavar="NAME", help="classification or regression. Default: from the target.")
-    ] = None,
+    task: Task = None,
     model: Annotated[
         str, typer.Option(metavar="NAME", help="auto, deepsets, pairwise, attention, measure, linear or trees.")
     ] = "auto",

@@ -1,7 +1,7 @@
 """`SetClassifier` and `SetRegressor`: the scikit-learn face of `fit`."""
 
 import warnings
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -88,16 +88,21 @@ class _SetEstimator(BaseEstimator):
             seed = check_random_state(seed).randint(2**31)
         names = (field.name for field in fields(Options) if field.name != "seed")
         options = Options(**{name: getattr(self, name) for name in names}, seed=int(seed))
-        options.metric_for(self._task)
+        options.check_metric(self._task)
         for path in filter(None, (report, checkpoint)):
             check_output(path)
         if validation is not None:
             other, answers = validation if isinstance(validation, tuple) else (validation, None)
             validation = as_sets(other), answers
         target = self._target(target_of(sets, y))
-        limits = {"threads": self.threads, "device": self.device, "time_limit": self.time_limit}
-        with controlled("Fitting", verbose=self.verbose, **limits) as control:  # type: ignore[arg-type]
-            weights = {"sample_weight": sample_weight, "class_weight": getattr(self, "class_weight", None)}
+        if sets.target is not None and not np.array_equal(target, sets.target):
+            sets = replace(sets, roles=replace(sets.roles, target=()))  # That column is not what this model predicts.
+        limits: dict[str, Any] = {"threads": self.threads, "device": self.device, "time_limit": self.time_limit}
+        with controlled("Fitting", verbose=self.verbose, **limits) as control:
+            weights: dict[str, Any] = {
+                "sample_weight": sample_weight,
+                "class_weight": getattr(self, "class_weight", None),
+            }
             problem = pose(sets, target, self._task, options.seed, groups=groups, validation=validation, **weights)
             fit = fit_model(problem, options, control, checkpoint=checkpoint, resume=True)
         self.model_, self.summary_, self.n_features_in_ = fit.model, fit.model.summary, len(sets.columns)

@@ -12,6 +12,7 @@ from setwise._model.baselines import Forest, Linear, Trees
 
 # The logit of a class that the training sets lack, relative to the others.
 _ABSENT = -10.0
+_MOST_BOOSTED_CLASSES = 100
 _PENALTIES = np.logspace(-4, 5, 19)
 
 
@@ -63,19 +64,22 @@ def fit_trees(
 
     The forest's class shares join the logits through the slope of the logistic function at its middle.
     """
-    targets = np.eye(n_classes)[y] if n_classes else y
+    centre, unit = (0.0, np.ones(n_classes)) if n_classes else (y.mean(0), np.where(y.std(0) > 0, y.std(0), 1))
+    y = y if n_classes else (y - centre) / unit
+    targets = np.eye(n_classes, dtype=np.float32)[y] if n_classes else y
     extra = ExtraTreesRegressor(
-        int(np.clip(40_000 // len(y), 30, 100)),
+        int(np.clip(min(40_000 // len(y), 3000 // len(unit)), 30, 100)),
         max_features=max(0.33 if not n_classes else 0.1, summary.shape[1] ** -0.5),
         min_samples_leaf=2,
-        max_leaf_nodes=512,
+        max_leaf_nodes=int(np.clip(10_000 // len(unit), 32, 512)),
         n_jobs=threads,
         random_state=seed,
     ).fit(summary, targets[:, 0] if targets.shape[1] == 1 else targets, sample_weight=weights)
     slope = 3.0 + np.log(n_classes / 2) if n_classes else 1.0
-    randomised = [_extra_nodes(tree.tree_, 0.5 * slope / len(extra)) for tree in extra]
+    randomised = [_extra_nodes(tree.tree_, 0.5 * slope * unit / len(extra)) for tree in extra]
     boosted, bias = _boost(summary, y, weights, n_classes, median=median, seed=seed)
-    return Trees(tuple(_forest(trees) for trees in (randomised, boosted) if trees), 0.5 * bias)
+    boosted = [tree | {"value": tree["value"] * unit[tree["column"]]} for tree in boosted]
+    return Trees(tuple(_forest(trees) for trees in (randomised, boosted) if trees), centre + 0.5 * bias * unit)
 
 
 def _boost(
@@ -83,7 +87,7 @@ def _boost(
 ) -> tuple[list[dict[str, Any]], np.ndarray]:
     present = np.unique(y) if n_classes else np.arange(y.shape[1])
     usable = np.flatnonzero(np.nanmax(summary, 0, initial=-np.inf) > np.nanmin(summary, 0, initial=np.inf))
-    if len(usable) == 0 or (n_classes and len(present) < 2):
+    if len(usable) == 0 or (n_classes and not 2 <= len(present) <= _MOST_BOOSTED_CLASSES):
         return [], fit_constant(0, y, weights, n_classes, median=median).bias
     per_round = 1 if n_classes and len(present) == 2 else len(present)
     rounds = int(np.clip(500 // per_round, 10, 100 if len(y) < 1000 else 200))
@@ -121,7 +125,7 @@ def _boost(
     return trees, bias
 
 
-def _extra_nodes(tree: Any, factor: float) -> dict[str, Any]:
+def _extra_nodes(tree: Any, factor: np.ndarray) -> dict[str, Any]:
     return {
         "column": 0,
         "is_leaf": tree.children_left < 0,

@@ -36,7 +36,7 @@ class Journal:
     """Writes a checkpoint now and then, and gives back the one to resume from."""
 
     def __init__(self, path: PathLike | None, fingerprint: Callable[[], str], plan: str, *, writer: bool) -> None:
-        self._path, self._plan, self._writer = path and Path(path), plan, writer
+        self._path, self._plan, self._writer = Path(path) if path else None, plan, writer
         self._data = fingerprint() if path else ""
         self._due = time.monotonic() + INTERVAL
 
@@ -49,7 +49,7 @@ class Journal:
             if not same:
                 raise InputError(
                     f"The checkpoint '{self._path}' belongs to a fit with other {what}. "
-                    f"Give the same {what} to go on, or leave out --resume to start afresh."
+                    f"Give the same {what} to go on, or delete the checkpoint to start afresh."
                 )
         return stored
 

@@ -132,15 +132,18 @@ class Chooser:
             return prior.mean() / prior
         if n_classes == 2:
             # F1 is best at a threshold of half its own value. Probabilities estimate that more steadily than labels.
-            order = np.argsort(-predicted[:, 1])
-            chance, weights = predicted[order, 1], self.truth.weights[among][order]
+            positive = self.truth.positive
+            order = np.argsort(-predicted[:, positive])
+            chance, weights = predicted[order, positive], self.truth.weights[among][order]
             threshold = (np.cumsum(chance * weights) / (chance @ weights + np.cumsum(weights))).max()
-            return np.array([threshold, 1 - threshold])
+            return np.where(np.arange(2) == positive, 1 - threshold, threshold)
         options, row = (
             [(prior.mean() / prior) ** power for power in (0, 0.25, 0.5, 0.75, 1)],
             self.truth.weights[None, among],
         )
-        return max(options, key=lambda f: measure("f1", y, predicted, (predicted * f).argmax(1), row)[0])
+        return max(
+            options, key=lambda f: measure("f1", self.truth[among], predicted, (predicted * f).argmax(1), row)[0]
+        )
 
     def _clearly_better(
         self, each: Mapping[str, np.ndarray], factors: Mapping[str, np.ndarray], among: np.ndarray
@@ -149,7 +152,7 @@ class Chooser:
         truth = self.truth[among]
         draws, sign = truth.draws()[:41], -1 if self.metric in LOWER_IS_BETTER else 1
         values = {
-            name: sign * measure(self.metric, truth.y, each[name], (each[name] * factors[name]).argmax(1), draws)
+            name: sign * measure(self.metric, truth, each[name], (each[name] * factors[name]).argmax(1), draws)
             for name in ("model", *self.eligible)
         }
         best = max(self.eligible, key=lambda name: values[name][0])

@@ -44,7 +44,7 @@ def fit_files(
         target = target_of(sets, None)
         held_out = None if validation is None else (_read_like(validation, sets, validation_reading), None)
         task = guess_task(target, task, options.metric)
-        options.metric_for(task)
+        options.check_metric(task)
         if team.rank == 0:
             name = ", ".join(sets.roles.target)
             say(f"Read {len(sets):,} sets, {len(sets.values):,} rows, {len(sets.columns)} columns.", error=True)

@@ -38,12 +38,12 @@ def fit_model(
     problem: Problem, options: Options, control: Control, *, checkpoint: PathLike | None = None, resume: bool = False
 ) -> Fit:
     """Train the candidates, blend them, and score the blend. A checkpoint is the caller's to remove."""
-    metric, plan = options.metric_for(problem.task), make_plan(problem, options)
+    metric, plan = options.metric or problem.default_metric, make_plan(problem, options)
     all_splits = list(splits(problem, plan.n_folds, plan.n_rounds, options.seed))
     journal = Journal(checkpoint, problem.fingerprint, repr((options, plan)), writer=control.team.rank == 0)
     rounds, complete = run_rounds(plan, all_splits, metric == "mae", control, journal, journal.start(resume))
     if not complete and control.team.rank == 0:
-        again = " Run the same command with --resume to finish." if checkpoint else ""
+        again = f" To finish, resume from '{checkpoint}' (--resume)." if checkpoint else ""
         why = "was interrupted" if control.interrupted else "reached its time limit"
         warnings.warn(f"The fit {why}, so this is the best model so far.{again}", SetwiseWarning, stacklevel=3)
 
@@ -89,5 +89,14 @@ def held_out_outputs(rounds: list[Round], all_splits: list[Split]) -> tuple[dict
     if used[0].problem.validation is not None:
         return {name: np.mean(stack, axis=0) for name, stack in stacks.items()}, scored.truth, scored.emphasis
     held_out = np.concatenate([split.held_out for split in used])
+    if scored.truth.task == "classification":
+        # A fold that holds out many of a class trains on few of it, so its class prior is against its own sets. Left
+        # in, that would put even a constant far below an AUC of one half.
+        priors = [constant[0, 0] for constant in stacks["constant"]]
+        common = np.log(np.mean([softmax(prior) for prior in priors], axis=0))
+        stacks = {
+            name: [out - prior + common for out, prior in zip(stack, priors, strict=True)]
+            for name, stack in stacks.items()
+        }
     outputs = {name: np.concatenate(stack, axis=1) for name, stack in stacks.items()}
     return outputs, scored.truth[held_out], scored.emphasis[held_out]

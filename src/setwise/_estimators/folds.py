@@ -8,9 +8,12 @@ from setwise._model.metrics import Truth
 def assign_folds(truth: Truth, n_folds: int, seed: int) -> np.ndarray:
     """Return each set's fold, from 0 to ``n_folds - 1``. With fewer groups than that, each group is a fold."""
     _, first, groups = np.unique(truth.groups, return_index=True, return_inverse=True)
-    strata = truth.y[first] if truth.task == "classification" else np.zeros(len(first))
-    # Dealing groups out in order of size keeps the folds about equal.
-    order = np.lexsort((np.random.default_rng([seed, 1]).random(len(first)), -np.bincount(groups), strata))
+    sizes, strata = np.bincount(groups), np.zeros(len(first))
+    if truth.task == "classification":  # The rarest class first, so that it reaches the first fold.
+        strata = np.argsort(np.argsort(np.bincount(truth.y), kind="stable"))[truth.y[first]]
+    order = np.lexsort((np.random.default_rng([seed, 1]).random(len(first)), -sizes, strata))
     folds = np.empty(len(first), np.int64)
     folds[order] = np.arange(len(first)) % n_folds
-    return folds[groups]
+    # A fit may stop after its first folds, so one that an outsized group has swollen goes last.
+    swelling = np.maximum(np.bincount(folds, sizes) / (len(groups) / min(n_folds, len(first))), 1.5)
+    return np.argsort(np.argsort(swelling, kind="stable"))[folds][groups]

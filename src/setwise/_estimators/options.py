@@ -52,14 +52,12 @@ class Options:
         """Whether ``auto`` must give one network, because an option that only networks have was set."""
         return bool(self.bits or self.sparsity or self.pooling)
 
-    def metric_for(self, task: str) -> str:
-        """Return the metric, or the task's default."""
+    def check_metric(self, task: str) -> None:
         if self.metric is not None and self.metric not in METRICS[task]:
             raise InputError(
                 f"The metric '{self.metric}' does not apply to {task}. "
                 f"Use one of {', '.join(METRICS[task])}, or change the task."
             )
-        return self.metric or METRICS[task][0]
 
 
 def check_word(name: str, value: object, choices: tuple[str, ...]) -> None:

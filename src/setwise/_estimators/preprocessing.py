@@ -10,20 +10,11 @@ from setwise._model.preprocessing import Preprocessing, check_finite, chunks
 from setwise._sets import Column, Sets
 from setwise._tables import align_columns
 
-SAMPLE_SETS = 20_000
-SAMPLE_CELLS = 6_000_000
 _MOST_HOT = 32
 _MOST_EMBEDDED = 50_000
 _FEW_COLUMNS = 16
 _MOST_CORRELATED = 6
 _QUANTILES = 13
-
-
-def sample_of(sets: Sets, random: np.random.Generator) -> np.ndarray:
-    """Return the sorted indices of a random sample that is bounded in sets and in cells."""
-    order = random.permutation(len(sets))[:SAMPLE_SETS]
-    cells = np.cumsum(sets.sizes[order]) * len(sets.columns)
-    return np.sort(order[: max(int(np.searchsorted(cells, SAMPLE_CELLS)), 8)])
 
 
 def fit_preprocessing(sample: Sets) -> Preprocessing:
@@ -104,7 +95,7 @@ def fit_features(sample: Sets, common: np.ndarray) -> Features:
         categorical=categorical,
         n_hot=np.where(counts <= _MOST_HOT, counts, np.minimum(common, _MOST_HOT)),
         n_embedded=np.where(common > _MOST_HOT, np.minimum(common, _MOST_EMBEDDED), 0),
-        category_varies=(codes.deviation > 0).any(0),
+        category_varies=np.count_nonzero(codes.deviation > 0, axis=0) > 0,
         length=float(np.average(radii, weights=weights)) if radii.any() else 1.0,
     )
 

@@ -1,6 +1,7 @@
 """A user's sets, targets and weights, checked and made ready to learn from."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,11 +10,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from setwise._estimators.options import check_word
-from setwise._estimators.preprocessing import fit_preprocessing, sample_of
+from setwise._estimators.preprocessing import fit_preprocessing
+from setwise._estimators.samples import baseline_sample, sample_of, with_rare_cells
 from setwise._estimators.source import Source
 from setwise._model.metrics import METRICS, Truth
-from setwise._model.preprocessing import chunks
-from setwise._model.targets import checked_groups, checked_numbers, checked_sample_weights, class_numbers, target_of
+from setwise._model.targets import (
+    checked_groups,
+    checked_numbers,
+    checked_sample_weights,
+    class_numbers,
+    in_order,
+    target_of,
+)
 from setwise._sets import Sets
 from setwise._tables import match_labels
 from setwise.errors import InputError, LimitError
@@ -40,13 +48,20 @@ class Labelled:
 
 @dataclass(frozen=True)
 class Problem:
-    """Training sets, any validation sets, and the sample that preprocessing and baselines are fitted on."""
+    """Training sets, any validation sets, and the sample that baselines are fitted on.
+
+    Attributes:
+        overlaps: Whether the validation sets repeat training sets or groups.
+        balanced: Whether every class was given the same weight.
+    """
 
     classes: np.ndarray
     training: Labelled
     validation: Labelled | None
     sample: np.ndarray
     sample_summary: np.ndarray
+    overlaps: bool
+    balanced: bool
 
     @property
     def task(self) -> str:
@@ -56,16 +71,22 @@ class Problem:
     def n_outputs(self) -> int:
         return len(self.classes) or self.training.truth.y.shape[1]
 
+    @property
+    def default_metric(self) -> str:
+        """Several targets may have any scales, so only a relative error can rank models on all of them."""
+        if self.task == "classification":
+            return "balanced_accuracy" if self.balanced else "accuracy"
+        return "rmse" if self.n_outputs == 1 else "r2"
+
     def fingerprint(self) -> str:
         """Return a hash of every number that training reads."""
         digest = hashlib.sha256(repr((self.training.source.sets.columns, self.classes.tolist())).encode())
         for part in filter(None, (self.training, self.validation)):
             sets = part.source.sets
-            for array in (sets.offsets, sets.values, sets.weights, part.truth.y, part.truth.groups, part.emphasis):
-                for start in range(0, 0 if array is None else len(array), 2**20):
-                    digest.update(
-                        np.ascontiguousarray(array[start : start + 2**20]).data.cast("B") if array.size else b""
-                    )  # type: ignore[index, union-attr]
+            weights = np.empty(0) if sets.weights is None else sets.weights
+            for array in (sets.offsets, sets.values, weights, part.truth.y, part.truth.groups, part.emphasis):
+                for start in range(0, len(array), 2**16):
+                    digest.update(array[start : start + 2**16].tobytes())
         return digest.hexdigest()
 
 
@@ -120,15 +141,41 @@ def pose(
             source, replace(truth, weights=truth.weights / truth.weights.mean()), emphasis / emphasis.mean()
         )
 
-    sample = sample_of(sets, np.random.default_rng(seed))
-    preprocessing = fit_preprocessing(sets[sample])
-    training, held_out = labelled(sets, Truth(encoded, weights, numbers)), None
+    random, positive = np.random.default_rng(seed), _positive_class(classes, encoded)
+    preprocessing = fit_preprocessing(sets[with_rare_cells(sets, sample_of(sets, random))])
+    training = labelled(sets, Truth(encoded, weights, numbers, positive))
+    sample = baseline_sample(encoded, len(preprocessing.scales.centre), random)
+    summary, held_out, overlaps = training.source.summaries(sample), None, False
     if validation is not None:
         other, given = validation[0], target_of(*validation)
-        known = class_numbers(given, classes) if len(classes) else checked_numbers(given, encoded.shape[1])
-        held_out = labelled(other, Truth(known, np.ones(len(other)), checked_groups(other.groups, len(other))))
-    summary = np.concatenate([training.source.take(chunk)[0].summary for chunk in chunks(sets, sample)])
-    return Problem(classes, training, held_out, sample, summary)
+        if len(classes):
+            known = class_numbers(given, classes)
+        else:
+            known = checked_numbers(in_order(given, other.roles.target, sets.roles.target), encoded.shape[1])
+        held_out = labelled(
+            other, Truth(known, np.ones(len(other)), checked_groups(other.groups, len(other)), positive)
+        )
+        named = sets.groups if groups is None else np.asarray(groups)
+        overlaps = _repeats(summary, held_out.source.summaries(np.arange(min(len(other), 2000)))) or (
+            named is not None
+            and other.groups is not None
+            and bool(np.isin(other.groups.astype(str), named.astype(str)).any())
+        )
+    return Problem(classes, training, held_out, sample, summary, overlaps, class_weight == "balanced")
+
+
+def _repeats(training: np.ndarray, validation: np.ndarray) -> bool:
+    """Whether validation sets equal training sets clearly more often than training sets equal each other."""
+    seen = Counter(row.tobytes() for row in training)
+    by_chance = sum(count for count in seen.values() if count > 1) / len(training)
+    return bool(np.mean([row.tobytes() in seen for row in validation]) > min(2 * by_chance, 0.5 + by_chance / 2) + 0.02)
+
+
+def _positive_class(classes: np.ndarray, y: np.ndarray) -> int:
+    if len(classes) != 2:
+        return 1
+    (one,) = match_labels(np.array([1]), classes)
+    return int(one) if one >= 0 else int(2 * y.sum() <= len(y))
 
 
 def _classes(target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -141,6 +188,10 @@ def _classes(target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         classes, encoded = np.unique(target, return_inverse=True)
     except TypeError as error:
         raise InputError("The labels mix text and numbers. Give them all one type.") from error
+    if not all(isinstance(label, str | int | float | np.number | np.bool_) for label in classes.tolist()):
+        raise InputError(
+            f"Labels must be text, numbers or booleans, got {classes.tolist()[0]!r}. Convert them to text."
+        )
     if len(classes) < 2:
         raise InputError(
             f"Every set has the label {classes.tolist()[0]!r}, and there is nothing to learn from one class. "

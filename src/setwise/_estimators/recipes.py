@@ -122,7 +122,7 @@ def make_plan(problem: Problem, options: Options, *, budget: float = _BUDGET) ->
             )
             for name, recipe in recipes.items()
         }
-    each = 1.0 + sum(recipe.seconds for recipe in recipes.values())
+    each = 1.0 + 0.1 * min(problem.n_outputs, 100) + sum(recipe.seconds for recipe in recipes.values())
     n_rounds = options.members or int(np.clip(1.05 * budget // each, 1, 10 if problem.validation is None else 5))
     return Plan(n_folds, min(n_rounds, n_folds), recipes, eligible)
 
@@ -137,8 +137,9 @@ def make_recipe(name: str, problem: Problem, options: Options, n_train: float) -
     if encoder == "S1":  # It pools by the mean anyway, and its head needs at least the size to work on.
         options = replace(options, pooling=None)
     if encoder in _QUADRATIC:
-        check_quadratic(sizes)
-    coordinates = _coordinates(source) if encoder == "pairs" else ()
+        for part in filter(None, (problem.training, problem.validation)):
+            check_quadratic(part.source.sizes)
+    coordinates = _coordinates(source) if encoder == "pairs" and options.model == "auto" else ()
     scarce, wide = n_train < 1000, source.n_features > 48
     width = options.width or (128 if scarce and wide else 64)
     shape = Architecture(
@@ -158,9 +159,11 @@ def make_recipe(name: str, problem: Problem, options: Options, n_train: float) -
         coordinates=coordinates,
         pooling=(options.pooling,) if options.pooling else ("sum", "mean", "max"),
     )
-    # A label rarely hangs on every row of a large set, and seeing fewer also regularises. A quantity may.
-    most_rows = (96 if classify else 2048) if encoder not in _QUADRATIC else (128 if classify else 512)
-    most_rows = max(most_rows, int(np.median(sizes)) // 3) if encoder not in _QUADRATIC else most_rows
+    # Thinning a large set saves time and regularises, but a label may hang on a single row. So only the candidate
+    # that `auto` sets beside DeepSets is thinned by choice.
+    most_rows = 512 if encoder in _QUADRATIC else _MOST_BATCH_ROWS
+    if encoder == "pairs" and classify and options.model == "auto":
+        most_rows = int(np.clip(np.median(sizes) // 3, 96, _MOST_BATCH_ROWS))
     rows = max(float(np.minimum(sizes, most_rows).mean()), 1)
     batch_size = options.batch_size or int(max(min(np.clip(n_train / 100, 32, 512), _MOST_BATCH_ROWS / rows), 4))
     batch_size = max(min(batch_size, int(n_train)), 1)

@@ -30,6 +30,9 @@ class Source:
         self.sizes = np.concatenate([np.diff(part.offsets) for part in parts])
         self._cache = Prepared(offsets=offsets_from_sizes(self.sizes), **joined), np.concatenate(contexts)
 
+    def summaries(self, chosen: np.ndarray) -> np.ndarray:
+        return np.concatenate([self.take(chunk)[0].summary for chunk in chunks(self.sets, chosen)])
+
     def take(self, chosen: np.ndarray) -> tuple[Prepared, np.ndarray]:
         """Return the chosen sets, and the context that a network's head sees."""
         if self._cache is not None:

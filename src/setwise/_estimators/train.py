@@ -156,8 +156,8 @@ class Trainer:
         losses = self._losses(self.module(Inputs.of(sets, context, device), mask), chosen[mine], sets)
         emphasis = torch.from_numpy((self.data.emphasis[chosen[mine]] / recipe.batch_size).astype(np.float32))
         loss = objective = losses @ emphasis.to(device)
-        if not self.classify and self.now.smoothed_loss > 0:  # Gradients keep their size as the error shrinks.
-            objective = loss / self.now.smoothed_loss ** (0.5 if recipe.loss == "squared" else 0)
+        if not self.classify and recipe.loss == "squared" and self.now.smoothed_loss > 0:
+            objective = loss / self.now.smoothed_loss**0.5  # Gradients keep their size as the error shrinks.
         if self.module.measure is not None:
             objective = objective + recipe.penalty / team.size * self.module.measure.path_norm()
         extra = torch.stack([loss.detach(), loss.new_tensor(float(self.control.should_stop))])
@@ -240,7 +240,7 @@ def _ridge_start(recipe: Recipe, split: Split) -> Network:
     helps = (errors < 0.5 * y.var(0)) & recipe.ridge_start
     spread = np.sqrt(np.where(helps, errors, y.var(0)))
     bias = np.where(helps, ridge.bias, y.mean(0))
-    floor = 1e-9 * np.abs(y).max(0) + 1e-30
+    floor = 1e-14 * np.abs(y).max(0) + 1e-30
     return Network(recipe.shape, {}, ridge.weight * helps, bias, np.maximum(spread, floor))
 
 
@@ -253,13 +253,15 @@ def _perturbed(sets: Prepared, set_seeds: np.ndarray, recipe: Recipe) -> Prepare
     sizes = np.diff(sets.offsets)
     if sizes.max(initial=0) > recipe.most_rows:
         kept = np.minimum(sizes, recipe.most_rows)
-        offsets = offsets_from_sizes(kept)
-        # One row from each of `kept` equal stretches of a set.
-        stretch = np.repeat(sizes / np.maximum(kept, 1), kept)
-        place = np.arange(offsets[-1]) - np.repeat(offsets[:-1], kept)
-        picked = ((place + _uniform(set_seeds, offsets, 1)[:, 0] * 0.999) * stretch).astype(np.int64)
-        sets = sets.with_rows(np.repeat(sets.offsets[:-1], kept) + picked, offsets)
-        sets = replace(sets, weights=sets.weights * stretch.astype(np.float32))
+        offsets, thinned = offsets_from_sizes(kept), np.repeat(kept < sizes, kept)
+        # One row from each of `kept` stretches of equal weight, which then carries its stretch's weight.
+        running = np.concatenate([[0], np.cumsum(sets.weights, dtype=np.float64)])
+        stretch = np.repeat(np.diff(running[sets.offsets]) / np.maximum(kept, 1), kept)
+        first, place = np.repeat(sets.offsets[:-1], kept), np.arange(offsets[-1]) - np.repeat(offsets[:-1], kept)
+        marks = running[first] + (place + _uniform(set_seeds, offsets, 1)[:, 0]) * stretch
+        picked = np.clip(running.searchsorted(marks, side="right") - 1, first, np.repeat(sets.offsets[1:], kept) - 1)
+        sets = sets.with_rows(np.where(thinned, picked, first + place), offsets)
+        sets = replace(sets, weights=np.where(thinned, stretch, sets.weights).astype(np.float32))
     if recipe.input_dropout:
         alive = _uniform(set_seeds + np.uint64(1), sets.offsets, sets.rows.shape[1]) >= recipe.input_dropout
         sets = replace(sets, rows=sets.rows * (alive / np.float32(1 - recipe.input_dropout)))

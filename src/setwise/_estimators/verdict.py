@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
+from scipy.special import stdtrit
 
 from setwise._estimators.choose import Choice
 from setwise._estimators.problem import Problem
@@ -27,17 +28,33 @@ def summarise_fit(
     draws, sign = truth.draws(), -1 if metric in LOWER_IS_BETTER else 1
     names = ["model", *(name for name in predictions if name not in ("model", *BASELINES)), *BASELINES[::-1]]
     scores = {name: all_scores(truth, *predictions[name], draws) for name in names}
-    values = {name: sign * measure(metric, truth.y, *predictions[name], draws) for name in ("model", *BASELINES)}
+    values = {name: sign * measure(metric, truth, *predictions[name], draws) for name in ("model", *BASELINES)}
     rivals = [name for name in BASELINES if list(choice.shares) != [name]]
     rival = max(rivals, key=lambda name: np.nan_to_num(values[name][0], nan=-np.inf))
     gain = summarise(values["model"] - values[rival])
-    verdict = _verdict(gain, rival, metric)
-    if rival != "constant" and not _is_clear(summarise(values["model"] - values["constant"])):
+    n_groups = max(len(np.unique(truth.groups)), 2)
+    # How many standard errors make a difference clear. A bootstrap over few groups is too narrow.
+    errors = stdtrit(n_groups - 1, 0.975) * (n_groups / (n_groups - 1)) ** 0.5
+    verdict, lead = _verdict(gain, rival, metric, errors), summarise(values["model"] - values["constant"])
+    if len(problem.classes) and len(np.unique(truth.y)) < 2:
+        verdict = "The held-out sets are all of one class, so the scores say little. Raise --members."
+    elif rival != "constant" and lead.value <= errors * lead.standard_error:
         verdict += " It is not clearly better than a constant either: these columns may say little about the target."
     method = _method(problem, len(truth.y), n_rounds, n_folds, optimistic)
     winner = rival if gain.value < 0 else "model"
+    positive = problem.classes.tolist()[truth.positive] if len(problem.classes) == 2 else None
     return FitSummary(
-        problem.task, metric, len(truth.y), scores, choice.shares, winner, verdict, method, optimistic, complete
+        problem.task,
+        metric,
+        len(truth.y),
+        scores,
+        positive,
+        choice.shares,
+        winner,
+        verdict,
+        method,
+        optimistic or problem.overlaps,
+        complete,
     )
 
 
@@ -55,20 +72,17 @@ def show_summary(summary: FitSummary) -> None:
     say(summary.verdict, style="bold")
 
 
-def _is_clear(gain: Score) -> bool:
-    return gain.value > 2 * gain.standard_error
-
-
-def _verdict(gain: Score, rival: str, metric: str) -> str:
-    if not np.isfinite(gain.value):
-        return f"The held-out sets are too few to compute {metric}, so no winner can be named."
+def _verdict(gain: Score, rival: str, metric: str, errors: float) -> str:
+    if not np.isfinite(gain.value + gain.standard_error):
+        return f"There are too few independent held-out sets or groups to name a winner by {metric}."
     margin = Score(abs(gain.value), gain.standard_error)
-    noise = "." if _is_clear(margin) else ", which is within noise."
+    clear = margin.value > errors * margin.standard_error
+    noise = "." if clear else ", which is within noise."
     if gain.value == 0:
         return f"The model ties with the best baseline, {rival}, in {metric}."
     if gain.value > 0:
         return f"The model wins: it beats the best baseline, {rival}, by {margin} in {metric}{noise}"
-    advice = f" Fit with --model {rival} or auto." if _is_clear(margin) and rival != "constant" else ""
+    advice = f" Fit with --model {rival}." if clear and rival != "constant" else ""
     return f"The baseline {rival} wins: it beats the model by {margin} in {metric}{noise}{advice}"
 
 
@@ -77,6 +91,10 @@ def _method(problem: Problem, n_sets: int, n_rounds: int, n_folds: int, optimist
     text = (
         f"Estimates ± one standard error, on {n_sets:,} {folds if problem.validation is None else 'validation sets'}."
     )
+    if len(problem.sample) < len(problem.training.emphasis):
+        text += f" The baselines were fitted on a sample of {len(problem.sample):,} sets."
+    if problem.overlaps:
+        return f"{text} They are optimistic: the validation sets share sets or groups with the training sets."
     if optimistic:
         return f"{text} They are optimistic: those sets form one group, and so also chose the model."
     return f"{text} No set is scored by a model or a choice that it took part in."

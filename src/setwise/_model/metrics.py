@@ -15,6 +15,7 @@ METRICS = {
 LOWER_IS_BETTER = frozenset({"log_loss", "rmse", "mae"})
 TINY = 1e-12
 _DRAWS = 200
+_LEAST_GROUPS = 5
 _MOST_CELLS = 4_000_000
 
 
@@ -47,29 +48,36 @@ class Truth:
         y: Class numbers, or numbers of shape (sets, targets).
         weights: One a set.
         groups: A number a set. A bootstrap draws whole groups.
+        positive: Of two classes, the one that F1 is about.
     """
 
     y: np.ndarray
     weights: np.ndarray
     groups: np.ndarray
+    positive: int = 1
 
     @property
     def task(self) -> str:
         return "classification" if self.y.ndim == 1 else "regression"
 
     def __getitem__(self, chosen: np.ndarray) -> "Truth":
-        return Truth(self.y[chosen], self.weights[chosen], self.groups[chosen])
+        return Truth(self.y[chosen], self.weights[chosen], self.groups[chosen], self.positive)
 
     def draws(self) -> np.ndarray:
-        """Return the weights themselves, and below them the weights of each bootstrap draw."""
+        """Return the weights themselves, and below them the weights of each bootstrap draw, if groups suffice."""
         names, groups = np.unique(self.groups, return_inverse=True)
+        if len(names) < _LEAST_GROUPS:
+            return self.weights[None]
         count = int(np.clip(_MOST_CELLS // len(groups), 20, _DRAWS))
         times = np.random.default_rng(0).multinomial(len(names), np.full(len(names), 1 / len(names)), count)
         return np.vstack([self.weights, times[:, groups] * self.weights])
 
 
-def measure(name: str, y: np.ndarray, predicted: np.ndarray, decided: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def measure(name: str, truth: Truth, predicted: np.ndarray, decided: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return a metric under each row of ``weights``. ``predicted`` holds probabilities, and ``decided`` the classes."""
+    y = truth.y
+    if name == "f1" and truth.positive == 0:
+        y, decided = 1 - y, 1 - decided
     with np.errstate(all="ignore"):
         return _METRICS[name](y, predicted, decided, weights / weights.sum(1, keepdims=True))
 
@@ -82,7 +90,7 @@ def summarise(values: np.ndarray) -> Score:
 
 def all_scores(truth: Truth, predicted: np.ndarray, decided: np.ndarray, draws: np.ndarray) -> dict[str, Score]:
     """Return every metric of the task."""
-    return {name: summarise(measure(name, truth.y, predicted, decided, draws)) for name in METRICS[truth.task]}
+    return {name: summarise(measure(name, truth, predicted, decided, draws)) for name in METRICS[truth.task]}
 
 
 def _by_class(labels: np.ndarray, weights: np.ndarray, n_classes: int) -> np.ndarray:

@@ -1,5 +1,7 @@
 """`Model`: a fitted model that predicts, scores and stores itself."""
 
+import os
+import warnings
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
@@ -16,10 +18,17 @@ from setwise._model.network import Architecture, Network
 from setwise._model.preprocessing import Novelty, Preprocessing, chunks
 from setwise._model.storage import load_tree, save_tree
 from setwise._model.summary import Evaluation, FitSummary
-from setwise._model.targets import checked_groups, checked_numbers, checked_sample_weights, class_numbers, target_of
+from setwise._model.targets import (
+    checked_groups,
+    checked_numbers,
+    checked_sample_weights,
+    class_numbers,
+    in_order,
+    target_of,
+)
 from setwise._sets import Column, Roles, Sets
-from setwise._tables import as_sets
-from setwise.errors import InputError, MissingExtraError
+from setwise._tables import as_sets, match_labels, read_sets
+from setwise.errors import InputError, MissingExtraError, SetwiseWarning
 
 if TYPE_CHECKING:
     from setwise._model.export.write import Export
@@ -68,7 +77,7 @@ class Model:
     """A fitted model, as `load` returns it and as an estimator holds it in ``model_``.
 
     Its methods take whatever the estimators take: `Sets`, a list of arrays, a padded array or a torch-geometric batch.
-    To read a file the way that the training file was read, call ``read_sets(path, like=model)``.
+    A model fitted on a table also takes a path or a data frame, and reads it as ``read_sets(path, like=model)`` does.
 
     Attributes:
         roles: The parts that the training table's columns played.
@@ -100,17 +109,17 @@ class Model:
 
     def predict(self, sets: Any, *, device: str = "cpu") -> np.ndarray:
         """Return a label a set, a number a set, or shape (n_sets, n_targets) for several targets."""
-        return self._decide(self._expected(as_sets(sets), device))
+        return self._decide(self._expected(self._as_sets(sets), device))
 
     def predict_proba(self, sets: Any, *, device: str = "cpu") -> np.ndarray:
         """Return probabilities of shape (n_sets, n_classes)."""
         if not self._classes:
             raise InputError("A regression model has no probabilities. Call predict.")
-        return self._expected(as_sets(sets), device)
+        return self._expected(self._as_sets(sets), device)
 
     def predict_table(self, sets: Any, *, device: str = "cpu") -> dict[str, np.ndarray]:
         """Return the columns that ``setwise predict`` writes: the ids, the predictions and any probabilities."""
-        sets = as_sets(sets)
+        sets = self._as_sets(sets)
         expected = self._expected(sets, device)
         decided = self._decide(expected)
         if decided.ndim == 1:
@@ -129,14 +138,27 @@ class Model:
         self, sets: Any, y: ArrayLike | None = None, *, sample_weight: ArrayLike | None = None, device: str = "cpu"
     ) -> Evaluation:
         """Score the model, and the training sets' best constant, against ``y`` or else the sets' own target."""
-        sets = as_sets(sets)
-        given = target_of(sets, y)
-        target = class_numbers(given, self.classes_) if self._classes else checked_numbers(given, len(self._constant))
-        truth = Truth(target, checked_sample_weights(sample_weight, len(sets)), checked_groups(sets.groups, len(sets)))
-        draws = truth.draws()
+        sets = self._as_sets(sets, target=self.roles.target if y is None else None)
+        given, classes, summary = target_of(sets, y), self.classes_, self.summary
         both = {"model": self._expected(sets, device), "constant": np.tile(self._constant, (len(sets), 1))}
-        scores = {name: all_scores(truth, p, (p * self._class_factors).argmax(1), draws) for name, p in both.items()}
-        return Evaluation(self.task, self.summary.metric, len(sets), scores)
+        decided = {name: (predicted * self._class_factors).argmax(1) for name, predicted in both.items()}
+        if not self._classes:
+            ordered = in_order(given, sets.roles.target, self.roles.target) if y is None else given
+            target = checked_numbers(ordered, len(self._constant))
+        elif given.ndim == 1 and 0 < (unknown := match_labels(given, classes) < 0).mean() < 0.5:
+            example = given[unknown].tolist()[0]
+            message = f"{unknown.sum():,} of the labels, such as {example!r}, are unknown to the model."
+            warnings.warn(f"{message} They count as errors.", SetwiseWarning, stacklevel=2)
+            target = np.where(unknown, len(classes), match_labels(given, classes))
+            both = {name: np.pad(predicted, ((0, 0), (0, 1))) for name, predicted in both.items()}
+        else:
+            target = class_numbers(given, classes)
+        positive = summary.positive_class if both["model"].shape[1] == 2 else None
+        weights, groups = checked_sample_weights(sample_weight, len(sets)), checked_groups(sets.groups, len(sets))
+        truth = Truth(target, weights, groups, 1 if positive is None else self._classes.index(positive))
+        draws = truth.draws()
+        scores = {name: all_scores(truth, predicted, decided[name], draws) for name, predicted in both.items()}
+        return Evaluation(self.task, summary.metric, len(sets), scores, positive)
 
     def save(self, path: PathLike) -> None:
         """Write one file, safetensors with a JSON header, atomically."""
@@ -152,6 +174,10 @@ class Model:
 
     def __repr__(self) -> str:
         return f"Model({self.task}, {self.summary.model}, {len(self.columns)} columns)"
+
+    def _as_sets(self, given: Any, target: tuple[str, ...] | None = None) -> Sets:
+        is_table = isinstance(given, str | os.PathLike) or type(given).__name__ in ("DataFrame", "LazyFrame")
+        return read_sets(given, like=self, target=target or None) if is_table and self.roles.set else as_sets(given)
 
     def _expected(self, sets: Sets, device: str) -> np.ndarray:
         """Return the probabilities, or the targets, with shape (n_sets, outputs)."""

@@ -73,7 +73,7 @@ class Novelty:
     def __init__(self, preprocessing: Preprocessing) -> None:
         self._known = preprocessing
         self._missing, self._unseen, self._far = np.zeros((3, len(preprocessing.columns)), np.int64)
-        self._odd_sizes = 0
+        self._odd_sizes, self._unweighted = 0, False
 
     def add(self, aligned: Sets) -> None:
         known = self._known
@@ -81,6 +81,7 @@ class Novelty:
         categorical = np.array([column.kind == "categorical" for column in known.columns], bool)
         ranged = ~categorical
         ranged[known.features.numbers.positions] = False  # Moving a set changes nothing.
+        self._unweighted |= known.weighted and aligned.weights is None and len(values) > 0
         span = known.high - known.low
         self._missing += np.isnan(values).sum(0) * ~known.had_missing
         self._unseen += (values < 0).sum(0) * categorical
@@ -98,6 +99,8 @@ class Novelty:
             )
             if counts.any()
         ]
+        if self._unweighted:
+            notes.append("The model was fitted on weighted rows, and these have no weights, so each counts as 1.")
         if self._odd_sizes:
             least, most = self._known.sizes
             notes.append(

@@ -10,21 +10,34 @@ Scores = dict[str, dict[str, Score]]
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Scores on given sets, as ``scores[name][metric]``: the ``model``, and the best ``constant`` in training."""
+    """Scores on given sets, as ``scores[name][metric]``: the ``model``, and the best ``constant`` in training.
+
+    With two classes, F1 is that of ``positive_class``: 1, yes or true, and otherwise the rarer in training.
+    """
 
     task: str
     metric: str
     n_sets: int
     scores: Scores
+    positive_class: Any
 
     def to_dict(self) -> dict[str, Any]:
         scores = {name: {key: score.to_dict() for key, score in row.items()} for name, row in self.scores.items()}
-        return {"task": self.task, "metric": self.metric, "sets": self.n_sets, "scores": scores}
+        return {
+            "task": self.task,
+            "metric": self.metric,
+            "sets": self.n_sets,
+            "scores": scores,
+            "positive_class": self.positive_class,
+        }
 
     def table(self, most: int | None = None) -> tuple[list[str], list[list[str]]]:
         """Return a header and rows of text, for at ``most`` so many metrics, the chosen one first."""
         metrics = sorted(METRICS[self.task], key=lambda name: name != self.metric)[:most]
-        return ["", *metrics], [[name, *(str(row[key]) for key in metrics)] for name, row in self.scores.items()]
+        named = {} if self.positive_class is None else {"f1": f"f1 of {self.positive_class}"}
+        return ["", *(named.get(key, key) for key in metrics)], [
+            [name, *(str(row[key]) for key in metrics)] for name, row in self.scores.items()
+        ]
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,13 @@ def checked_numbers(target: np.ndarray, n_targets: int | None = None) -> np.ndar
     return numbers
 
 
+def in_order(target: np.ndarray, names: tuple[str, ...], wanted: tuple[str, ...]) -> np.ndarray:
+    """Put several targets in the ``wanted`` order, if ``names`` are the same ones in another."""
+    if target.shape[1:] == (len(wanted),) and sorted(names) == sorted(wanted):
+        return target[:, [names.index(name) for name in wanted]]
+    return target
+
+
 def class_numbers(target: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Return each label's place among the classes."""
     if target.size != len(target):

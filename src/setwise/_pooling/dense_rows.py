@@ -57,7 +57,8 @@ class _Pooled(torch.autograd.Function):
         rows, w, index = values.detach(), weight_array(weights, values), np.repeat(np.arange(len(sizes)), sizes)
         total = np.zeros((len(sizes), width), np.float32)
         peak, ties = np.zeros((2, len(sizes) if with_max else 0, width), np.float32)
-        stack, tiles = Stack(parameters), {}
+        stack = Stack(parameters)
+        tiles: dict[int, list[tuple[slice, list[Tensor]]]] = {}
 
         def run(first: int, last: int) -> None:
             tiles[first] = []

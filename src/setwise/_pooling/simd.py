@@ -12,9 +12,13 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import intrinsic as numba_intrinsic
+from numba.extending import models, register_model
 
 VECTOR_BYTES = 64
+
+# Numba supplies an intrinsic's first argument itself, which a type checker cannot know.
+intrinsic: Callable[[Any], Any] = numba_intrinsic
 
 
 class Vector(types.Type):

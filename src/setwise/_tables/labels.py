@@ -50,7 +50,14 @@ class Labeller:
         if numeric.any() and (not other.any() or (quantity and numeric.sum() >= other.sum())):
             whole = text.cast(pl.Int64, strict=False)
             exact = whole.null_count() == text.null_count()
-            return whole if exact else self._numbers(text)
+            typed = whole if exact else self._numbers(text)
+            spellings = text.drop_nulls().str.replace(r"[.,]0*$", "").n_unique() if len(words) <= 100 else 0
+            if spellings > typed.drop_nulls().n_unique():
+                typist.reading.doubt(
+                    f"Some labels of {shown(series.name)} ({listed(words)}) are the same number, and are read as one. "
+                    "If they are different classes, put a letter in front of each."
+                )
+            return typed
         self._doubt_classes(series.name, words, numeric.sum() > other.sum())
         return text
 

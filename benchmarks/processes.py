@@ -1,0 +1,132 @@
+"""Whole processes, timed from outside: start-up, file to predictions beside torch-geometric, and streaming.
+
+python benchmarks/processes.py startup
+python benchmarks/processes.py race FOLDER      # FOLDER as for accuracy.py
+python benchmarks/processes.py stream           # needs 8 GB of disk
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from sklearn.metrics import accuracy_score, roc_auc_score
+from tables import TABLES, path_of
+from timing import private_bytes
+
+SETWISE = [sys.executable, "-m", "setwise"]
+FAST = ["--model", "deepsets", "--members", "1", "--epochs", "3"]
+# One process for both steps, as the peer has.
+BOTH = "import sys; from setwise._cli import build_app; k = sys.argv.index('predict'); [build_app()(args=a, standalone_mode=False) for a in (sys.argv[1:k], sys.argv[k:])]"  # noqa: E501
+
+
+def run(command, folder):
+    """Return the seconds and the peak private bytes of a process."""
+    began, peak = time.perf_counter(), 0
+    with tempfile.TemporaryFile() as log:
+        process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
+        while process.poll() is None:
+            peak = max(peak, private_bytes(process.pid))
+            time.sleep(0.01)
+        if process.returncode:
+            log.seek(0)
+            sys.exit(log.read().decode())
+    return time.perf_counter() - began, peak
+
+
+def startup(folder, _):
+    predict = [*SETWISE, "predict", "model", "data.csv", "-o", "out.csv"]
+    run([*SETWISE, "example", "closest_pair", "-o", "data.csv", "--sets", "100"], folder)
+    run([*SETWISE, "fit", "data.csv", "-o", "model", "--epochs", "20"], folder)
+    commands = [[*SETWISE, "--help"], [sys.executable, "-c", "import torch"], predict]
+    helping, importing, predicting = np.median([[run(command, folder)[0] for command in commands] for _ in range(5)], 0)
+    print(f"--help: {helping:.2f} s (target 0.4)")
+    print(f"predict: {predicting:.2f} s, {predicting / importing:.2f} times import torch (target 1.7)")
+
+
+def race(folder, tables):
+    for name in ("jets_top_pythia", "dales_lidar"):
+        path, table = path_of(tables, name), TABLES[name]
+        frame = pl.read_parquet(path) if path.suffix == ".parquet" else pl.read_csv(path)
+        tested = pl.col("set_id").is_in(
+            pl.read_csv(Path(tables, f"{name}.folds.csv")).filter(fold=0)["set_id"].to_list()
+        )
+        frame.filter(~tested).write_parquet(folder / "train.parquet")
+        frame.filter(tested).write_parquet(folder / "test.parquet")
+        truth = frame.filter(tested).unique("set_id", maintain_order=True)["target"]
+        flags = [word for key, value in table.flags.items() for word in (f"--{key}", value)]
+        fit, predict = (
+            ["fit", "train.parquet", "-o", "model", *flags, *FAST],
+            ["predict", "model", "test.parquet", "-o", "out.csv"],
+        )
+        peer = [sys.executable, Path(__file__).resolve().with_name("geometric_deepsets.py"), *table.flags.values()]
+        found = {}
+        for who, command in (("torch-geometric", peer), ("setwise", [sys.executable, "-c", BOTH, *fit, *predict])):
+            seconds, out = run(command, folder)[0], pl.read_csv(folder / "out.csv")
+            score = (
+                roc_auc_score(truth, out["probability_1"])
+                if table.metric == "auc"
+                else accuracy_score(truth, out["prediction"])
+            )
+            found[who] = seconds
+            print(f"{name}, {who}: {table.metric} {score:.4f} in {seconds:.1f} s")
+        print(f"  setwise takes {found['setwise'] / found['torch-geometric']:.2f} of the time (target 0.33)")
+
+
+def write_parts(folder, rows):
+    """Sets of 50 rows, each scattered over every file."""
+    folder.mkdir()
+    random, n_sets, part = np.random.default_rng(0), rows // 50, 1_000_000
+    label = random.integers(2, size=n_sets)
+    for index in range(rows // part):
+        owner = random.integers(n_sets, size=part)
+        values = random.standard_normal((8, part), np.float32) + np.float32(0.1) * label[owner].astype(np.float32)
+        columns = {"set_id": owner, **{f"x{k}": column for k, column in enumerate(values)}, "target": label[owner]}
+        pl.DataFrame(columns).write_parquet(folder / f"{index:03}.parquet", compression="uncompressed")
+
+
+def stream(folder, _):
+    passes = []
+    for rows in (5_000_000, 50_000_000):
+        write_parts(folder / str(rows), rows)
+        fit = run(
+            [*SETWISE, "fit", str(rows), "-o", "model", "--model", "deepsets", "--members", "1", "--epochs", "1"],
+            folder,
+        )
+        predict = run([*SETWISE, "predict", "model", str(rows), "-o", "out.parquet"], folder)
+        passes.append((fit[0], predict[0]))
+        for name, (seconds, peak) in (("fit, one pass", fit), ("predict", predict)):
+            print(f"{rows:,} rows, {name}: {seconds:.0f} s, {peak / 1e9:.2f} GB private (target 2)", flush=True)
+    print(
+        "Ten times the rows: {:.1f} times the time to fit, {:.1f} to predict (target 12)".format(
+            *np.divide(*passes[::-1])
+        )
+    )
+    random = np.random.default_rng(0)
+    pl.DataFrame({"set_id": 0, **{f"x{k}": random.normal(size=10**6) for k in range(8)}}).write_parquet(
+        folder / "one.parquet"
+    )
+    pl.read_parquet(folder / "5000000" / "000.parquet").filter(pl.col("set_id") < 1000).write_parquet(
+        folder / "few.parquet"
+    )
+    for model in ("deepsets", "pairwise"):
+        run([*SETWISE, "fit", "few.parquet", "-o", "model", *FAST, "--model", model], folder)
+        seconds, peak = run([*SETWISE, "predict", "model", "one.parquet", "-o", "out.csv"], folder)
+        print(f"One set of a million rows, {model}: {seconds:.1f} s, {peak / 1e9:.2f} GB private")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("part", choices=["startup", "race", "stream"])
+    parser.add_argument("folder", nargs="?")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        {"startup": startup, "race": race, "stream": stream}[arguments.part](Path(folder), arguments.folder)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,93 @@
+"""Held-out losses of trained models, and paired comparisons between them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from setwise._diagnosis.results import Effect
+from setwise._model.metrics import TINY, Truth
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One model's loss on each held-out set after each stage of training, of shape (stages, sets).
+
+    Attributes:
+        folds: The round that held each set out.
+        overlap: The held-out sets of all rounds, over one round's training sets.
+    """
+
+    losses: np.ndarray
+    steps: tuple[int, ...]
+    truth: Truth
+    folds: np.ndarray
+    overlap: float
+
+    def errors(self, weights: np.ndarray) -> np.ndarray:
+        """Return the error of each stage (rows) under each row of ``weights`` (columns)."""
+        mean = np.maximum(self.losses @ weights.T / weights.sum(1), TINY)
+        return mean if self.truth.task == "classification" else np.sqrt(mean)
+
+    @property
+    def curve(self) -> np.ndarray:
+        return self.errors(self.truth.weights[None])[:, 0]
+
+    @property
+    def error(self) -> float:
+        """At the best stage."""
+        return float(self.curve.min())
+
+    @property
+    def late_gain(self) -> float:
+        """The share of the error that the second half of training removed: a guess at what doubling it would."""
+        early = [error for step, error in zip(self.steps, self.curve, strict=False) if 2 * step <= self.steps[-1]]
+        return 1 - self.error / min(early) if early else 0.0
+
+
+def gain(plain: Trial, rich: Trial) -> Effect:
+    """Return the share of ``plain``'s error that ``rich`` removes, on the same held-out sets.
+
+    The variance of the log ratio has two parts: which sets were held out, from a bootstrap over groups; and any
+    further scatter between rounds, which is the luck of training. Rounds share training sets, so the total is widened
+    as Nadeau and Bengio propose for resampled t-tests. The degrees of freedom are Satterthwaite's.
+    """
+
+    def log_ratio(weights: np.ndarray) -> np.ndarray:
+        first, second = (np.log(trial.errors(weights)[trial.curve.argmin()]) for trial in (plain, rich))
+        return first - second
+
+    truth, rounds = plain.truth, np.unique(plain.folds)
+    value, *draws = log_ratio(truth.draws())
+    sampling = np.var(draws, ddof=1) + TINY
+    between = np.var(log_ratio((plain.folds == rounds[:, None]) * truth.weights), ddof=1) / len(rounds)
+    training, n_groups = max(between - sampling, 0), len(np.unique(truth.groups))
+    freedom = (sampling + training) ** 2 / (sampling**2 / (n_groups - 1) + training**2 / (len(rounds) - 1))
+    reach = stats.t.ppf(0.975, freedom) * np.sqrt((sampling + training) * (1 + plain.overlap))
+    return Effect(*(float(1 - np.exp(-bound)) for bound in (value, value - reach, value + reach)))
+
+
+def judge(plain: Trial, rich: Trial, min_gain: float) -> tuple[str, str | None, Effect]:
+    """Return whether ``rich`` is better, the reason if that is inconclusive, and the effect.
+
+    A verdict must survive the loser gaining as much again as it did in the second half of its training.
+    """
+    effect = gain(plain, rich)
+    if effect.low > 0 and effect.value >= min_gain:
+        safe = effect.low > plain.late_gain
+        return ("yes", None, effect) if safe else ("inconclusive", "training not converged", effect)
+    if effect.high < min_gain:
+        if 1 - (1 - effect.high) * (1 - rich.late_gain) < min_gain:
+            return "no", None, effect
+        if rich.late_gain > min_gain / 2:
+            return "inconclusive", "training not converged", effect
+    return "inconclusive", "too few sets", effect
+
+
+def curves_of(trials: dict[str, Trial]) -> dict[str, tuple[list[int], list[float]]]:
+    return {name: (list(trial.steps), trial.curve.tolist()) for name, trial in trials.items() if trial.steps}
+
+
+def best_of(trials: dict[str, Trial], names: Sequence[str]) -> str:
+    return min(names, key=lambda name: trials[name].error)

@@ -1,0 +1,159 @@
+"""The four questions. Each takes a `Laboratory` and returns a `Finding`."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from setwise._diagnosis.evidence import Trial, best_of, curves_of, gain, judge
+from setwise._diagnosis.laboratory import Laboratory
+from setwise._diagnosis.results import Effect, Finding
+
+_WIDTHS = (1, 2, 4, 8, 16, 64)
+_NOT_CONVERGED = "training not converged"
+_FOLLOWS = {"sum": "a sum", "mean": "a mean", "max": "an extreme"}
+
+
+def _until_converged(attempt: Callable[[int], Finding]) -> Finding:
+    """A short run can rank architectures backwards, so an unsettled one is repeated at three times the length."""
+    finding = attempt(1)
+    return attempt(3) if finding.reason == _NOT_CONVERGED else finding
+
+
+def _finding(verdict: str | int, text: str, reason: str | None, effect: Effect, trials: dict[str, Trial]) -> Finding:
+    return Finding(
+        verdict, text, reason, effect, {name: trial.error for name, trial in trials.items()}, curves_of(trials)
+    )
+
+
+def _summaries(lab: Laboratory) -> dict[str, Trial]:
+    return {name: lab.baseline(name) for name in ("trees", "linear", "constant")}
+
+
+def pairs(lab: Laboratory) -> Finding:
+    """DeepSets against the pairwise network of ``fit``."""
+    if lab.sizes.max() < 2:
+        return Finding("no", "No set has two elements, so there are no pairs to look at.")
+    summaries = _summaries(lab)
+
+    def attempt(effort: int) -> Finding:
+        trials = {name: lab.network(name, lab.recipe(name, effort=effort)) for name in ("deepsets", "pairwise")}
+        verdict, reason, effect = judge(trials["deepsets"], trials["pairwise"], lab.min_gain)
+        single, paired = (trial.error for trial in trials.values())
+        text = f"The error is {single:.3g} from single elements and {paired:.3g} with pairs: a gain of {effect}."
+        return _finding(verdict, text, reason, effect, trials | summaries)
+
+    return _until_converged(attempt)
+
+
+def width(lab: Laboratory) -> Finding:
+    """DeepSets that see nothing but so many pooled features, and the set's own columns and size."""
+    constant, n_context = lab.baseline("constant"), lab.problem.training.source.preprocessing.features.n_fixed + 1
+
+    def attempt(effort: int) -> Finding:
+        trials = {}
+        for count in _WIDTHS:
+            recipe = lab.recipe("deepsets", effort=effort, width=count)
+            # Summary statistics would bypass the bottleneck, and dropout would hurt narrow networks most.
+            recipe = replace(recipe, shape=replace(recipe.shape, n_context=n_context), ridge_start=False, dropout=0.0)
+            trials[str(count)] = lab.network(f"width {count}", recipe)
+        best = best_of(trials, list(trials))
+        effects = {name: gain(trial, trials[best]) for name, trial in trials.items()}
+        enough = next(name for name, effect in effects.items() if effect.low <= 0 or effect.value < lab.min_gain)
+        effect, narrower = effects[enough], [trials[str(count)] for count in _WIDTHS if count < int(enough)]
+        text = f"The least error, {trials[best].error:.3g}, is at width {best}"
+        text += (
+            ", and no narrower network comes close." if enough == best else f"; it gains {effect} on width {enough}."
+        )
+        if enough == str(_WIDTHS[-1]):
+            text += " That is the widest tried, so more may help."
+        reason = None
+        if gain(constant, trials[best]).low <= 0:
+            reason, text = "no network beats a constant", "No width predicts clearly better than a constant."
+        elif effect.high > 3 * lab.min_gain:
+            reason = "too few sets"
+        elif any(trial.late_gain > gain(trial, trials[best]).value for trial in narrower):
+            reason = _NOT_CONVERGED
+        return _finding("inconclusive" if reason else int(enough), text, reason, effect, trials)
+
+    return _until_converged(attempt)
+
+
+def feature_learning(lab: Laboratory) -> Finding:
+    """S1 against the better of S2 and S3, at the widths of section 3.6 in Zweig's thesis."""
+    summaries, n_context = _summaries(lab), lab.problem.training.source.preprocessing.features.n_fixed + 1
+
+    def measure(kind: str, first: int, second: int, effort: int = 1) -> Trial:
+        recipe = lab.recipe("measure", effort=effort)
+        shape = replace(recipe.shape, encoder=kind, channels=first, hidden=(second,), n_context=n_context)
+        recipe = replace(recipe, shape=shape, ridge_start=False)
+        return lab.random_features(kind, recipe) if kind == "S3" else lab.network(kind, recipe)
+
+    frozen = measure("S3", 1000, 1000)
+
+    def attempt(effort: int) -> Finding:
+        trials = {
+            "S1": measure("S1", 100, 100, effort),
+            "S2": measure("S2", 1000, 100, effort),
+            "S3": frozen,
+        } | summaries
+        random, summary = best_of(trials, ["S2", "S3"]), best_of(trials, ["trees", "linear"])
+        verdict, reason, effect = judge(trials[random], trials["S1"], lab.min_gain)
+        text = (
+            f"The error is {trials[random].error:.3g} with random features ({random}) and "
+            f"{trials['S1'].error:.3g} with learned ones (S1): a gain of {effect}. "
+            f"Summary statistics reach {trials[summary].error:.3g} ({summary})."
+        )
+        return _finding(verdict, text, reason, effect, trials)
+
+    return _until_converged(attempt)
+
+
+def size_transfer(lab: Laboratory) -> Finding:
+    """Networks with one kind of pooling, trained on the smaller half, against one trained on the larger half."""
+    source = lab.problem.training.source
+    sizes = np.bincount(source.sets.set_index, source.sets.weights, len(source.sets))
+    middle = np.median(sizes)
+    small = sizes <= middle if (sizes > middle).mean() >= (sizes < middle).mean() else sizes < middle
+    if min(small.mean(), (~small).mean()) < 0.15 or sizes[~small].mean() < 1.3 * sizes[small].mean():
+        return Finding.unanswered("all of one size", f"Nearly every set has about {middle:g} elements.")
+    on_small, on_large = (
+        [
+            replace(split, train=split.train[side[split.train]], held_out=split.held_out[~small[split.held_out]])
+            for split in lab.splits
+        ]
+        for side in (small, ~small)
+    )
+    if min(min(len(split.train), len(split.held_out)) for split in on_small + on_large) < 5:
+        return Finding.unanswered("too few sets", "Some folds hold hardly any small sets, or hardly any large ones.")
+
+    def attempt(effort: int) -> Finding:
+        def trial(name: str, on: list, pooling: str | None) -> Trial:
+            recipe = lab.recipe("deepsets", effort=effort, pooling=pooling)
+            return lab.network(name, replace(recipe, steps=recipe.steps * 2 // 3), on)
+
+        trials = {kind: trial(f"{kind} pooling", on_small, kind) for kind in _FOLLOWS}
+        best, second, _ = sorted(_FOLLOWS, key=lambda kind: trials[kind].error)
+        trials["trained on large"] = reference = trial("large sets", on_large, None)
+        loses, reason, effect = judge(trials[best], reference, lab.min_gain)
+        follows = best if loses != "yes" and gain(trials[second], trials[best]).low > 0 else None
+        text = (
+            f"On sets of more than {sizes[small].max():g} elements, {best} pooling trained on the smaller sets "
+            f"has error {trials[best].error:.3g}. "
+            f"Training on large sets gives {reference.error:.3g}: a gain of {effect}."
+        )
+        if follows:
+            text += f" The target follows {_FOLLOWS[best]}; to predict on other sizes, fit with --pooling {best}."
+        verdict = {"yes": "no", "no": "yes"}.get(loses, loses)
+        return replace(_finding(verdict, text, reason, effect, trials), follows=follows)
+
+    return _until_converged(attempt)
+
+
+# Each question, and how many models it trains if all converge at once.
+ASK: dict[str, tuple[Callable[[Laboratory], Finding], int]] = {
+    "pairs": (pairs, 5),
+    "feature_learning": (feature_learning, 6),
+    "size_transfer": (size_transfer, 4),
+    "width": (width, len(_WIDTHS) + 1),
+}

@@ -1,0 +1,108 @@
+"""`diagnose`."""
+
+from collections.abc import Sequence
+from itertools import count
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from setwise._diagnosis.laboratory import Laboratory, OutOfTime
+from setwise._diagnosis.questions import ASK
+from setwise._diagnosis.results import QUESTIONS, Diagnosis, Finding
+from setwise._estimators.control import controlled
+from setwise._estimators.options import Options, check_word
+from setwise._estimators.problem import guess_task, pose
+from setwise._estimators.samples import sample_of
+from setwise._files import PathLike, check_output
+from setwise._model.targets import target_of
+from setwise._tables import as_sets
+from setwise.errors import InputError, LimitError
+
+_LEAST_GROUPS = 40
+
+
+def diagnose(
+    sets: Any,
+    y: ArrayLike | None = None,
+    *,
+    task: str | None = None,
+    min_gain: float = 0.05,
+    questions: Sequence[str] = tuple(QUESTIONS),
+    time_limit: float | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    device: str = "cpu",
+    report: PathLike | None = None,
+    verbose: bool = True,
+) -> Diagnosis:
+    """Find out whether a table needs pairs, width and learned features, and whether a model carries over in size.
+
+    Each answer compares trained models on the same held-out sets. ``yes`` means that the gain is at least
+    ``min_gain`` and its 95% interval excludes zero. ``no`` means that the interval excludes ``min_gain``. For
+    ``size_transfer`` the gain is that of training on large sets, so there ``yes`` is the one that rules a gain out.
+
+    Args:
+        sets: Whatever the estimators take. Groups stay on one side of every split.
+        y: The target. By default the sets' own.
+        task: ``classification`` or ``regression``. By default guessed from the target.
+        min_gain: The share of the error that is worth having.
+        questions: Which of ``pairs``, ``width``, ``feature_learning`` and ``size_transfer`` to ask.
+        time_limit: Seconds after which the remaining questions are left inconclusive, as by Ctrl-C.
+        report: Where to write an HTML page with the curves.
+        verbose: Whether to show a progress bar.
+    """
+    sets, seed = as_sets(sets), Options(seed=seed).seed
+    target, questions = target_of(sets, y), [questions] if isinstance(questions, str) else list(questions)
+    if not 0 < min_gain < 1:
+        raise InputError(f"min_gain is a share of the error, between 0 and 1; got {min_gain}. For 5%, give 0.05.")
+    for key in questions:
+        check_word("A question", key, tuple(QUESTIONS))
+    if report:
+        check_output(report)
+    task, sample = guess_task(target, task, None), sample_of(sets, np.random.default_rng(seed))
+    findings = {key: Finding.unanswered("not asked", "This question was left out.") for key in QUESTIONS}
+    with controlled("Diagnosing", threads=threads, device=device, time_limit=time_limit, verbose=verbose) as control:
+        problem = pose(sets[sample], target[sample], task, seed)
+        lab, n_groups = Laboratory(problem, control, seed, min_gain), len(np.unique(problem.training.truth.groups))
+        asked = [key for key in ASK if key in questions]
+        ends = np.cumsum([0] + [ASK[key][1] * len(lab.splits) for key in asked])
+        for key, first, last in zip(asked, ends, ends[1:], strict=False):
+            rounds = count(first)
+            lab.on_round = lambda name: control.show(min(next(rounds), last) / ends[-1], f"{key}: {name}")  # noqa: B023
+            findings[key] = _answer(key, lab, n_groups)
+        control.show(1.0, "")
+    error = "log_loss" if task == "classification" else "rmse"
+    diagnosis = Diagnosis(
+        **findings, error=error, min_gain=min_gain, n_sets=len(sample), options=_options(findings, lab)
+    )
+    if report:
+        from setwise._diagnosis.report import write_report
+
+        write_report(diagnosis, report)
+    return diagnosis
+
+
+def _answer(key: str, lab: Laboratory, n_groups: int) -> Finding:
+    if n_groups < _LEAST_GROUPS:
+        needs = f"A comparison needs {_LEAST_GROUPS} independent sets or groups, and there are {n_groups}."
+        return Finding.unanswered("too few sets", needs)
+    try:
+        return ASK[key][0](lab)
+    except OutOfTime:
+        return Finding.unanswered("out of time", "The run was stopped before this question was answered.")
+    except LimitError as error:
+        return Finding.unanswered("sets too large", str(error))
+
+
+def _options(findings: dict[str, Finding], lab: Laboratory) -> dict[str, Any]:
+    """Name one network only where it is known to be right and beats the baselines. Otherwise ``auto`` is safer."""
+    pairs, width = findings["pairs"], findings["width"]
+    model = {"yes": "pairwise", "no": "deepsets"}.get(str(pairs.verdict))
+    if model not in pairs.errors or pairs.errors[model] > min(pairs.errors["trees"], pairs.errors["linear"]):
+        return {"model": "auto"}
+    if model == "pairwise" and lab.recipe(model).shape.coordinates:  # Only `auto` adds that distance layer.
+        return {"model": "auto"}
+    if model == "deepsets" and isinstance(width.verdict, int):
+        return {"model": model, "width": 2 * width.verdict}
+    return {"model": model}

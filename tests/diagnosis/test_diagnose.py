@@ -1,0 +1,104 @@
+import shlex
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from setwise import diagnose
+from setwise._diagnosis import laboratory
+from setwise._diagnosis.evidence import Trial, gain, judge
+from setwise._model.metrics import Truth
+from setwise.datasets import planted
+from setwise.errors import InputError
+
+
+def trial(losses, groups=None, overlap=0.0):
+    """Squared errors after steps 1, 2, ..., on sets dealt into five folds."""
+    losses = np.atleast_2d(losses)
+    count = losses.shape[1]
+    truth = Truth(np.zeros((count, 1)), np.ones(count), np.arange(count) if groups is None else groups)
+    return Trial(losses, tuple(range(1, len(losses) + 1)), truth, truth.groups % 5, overlap)
+
+
+@pytest.mark.parametrize("copies", [1, 6])
+def test_the_interval_covers_a_known_gain_at_its_rate(copies):
+    random, covered = np.random.default_rng(0), []
+    groups = np.repeat(np.arange(150), copies)
+    for _ in range(150):
+        plain, rich = (trial((scale * random.normal(size=150))[groups] ** 2, groups) for scale in (1, 0.8))
+        effect = gain(plain, rich)
+        covered.append(effect.low < 0.2 < effect.high)
+    assert 0.92 <= np.mean(covered) < 1
+
+
+def test_overlap_and_scatter_between_rounds_widen_the_interval():
+    a, b = np.random.default_rng(0).normal(size=(2, 1000)) ** 2
+
+    def reach(*trials):
+        effect = gain(*trials)
+        return np.log((1 - effect.low) / (1 - effect.high))
+
+    assert reach(trial(a, overlap=1.25), trial(b)) == pytest.approx(1.5 * reach(trial(a), trial(b)))
+    assert reach(trial(a), trial(b * (1 + 3 * (np.arange(1000) % 5 == 0)))) > 2 * reach(trial(a), trial(b))
+
+
+@pytest.mark.parametrize(
+    ("plain", "rich", "count", "expected"),
+    [
+        ([1, 1], [0.8, 0.8], 4000, ("yes", None)),
+        ([1, 1], [1, 1], 4000, ("no", None)),
+        ([1, 1], [1.3, 1.3], 4000, ("no", None)),
+        ([1, 1], [0.97, 0.97], 30, ("inconclusive", "too few sets")),
+        ([2, 1], [0.8, 0.8], 4000, ("inconclusive", "training not converged")),
+        ([1, 1], [3, 1.3], 4000, ("inconclusive", "training not converged")),
+    ],
+)
+def test_verdicts(plain, rich, count, expected):
+    random = np.random.default_rng(0)
+    shared = random.normal(size=count)
+    trials = [trial(np.outer(scales, shared + 0.4 * random.normal(size=count)) ** 2) for scales in (plain, rich)]
+    assert judge(*trials, 0.05)[:2] == expected
+
+
+@pytest.fixture
+def brief(monkeypatch):
+    """Two rounds of short runs."""
+    real = laboratory.splits
+    monkeypatch.setattr(laboratory, "splits", lambda problem, folds, _, seed: real(problem, 2, 2, seed))
+    monkeypatch.setattr(laboratory, "_LEAST_STEPS", 40)
+    monkeypatch.setattr(laboratory, "_EPOCHS", 6)
+
+
+def test_pairs_are_found_on_a_pair_target(brief):
+    found = diagnose(planted("pair_potential", 1200, sizes=(4, 8)), questions=["pairs"], verbose=False)
+    assert (found.pairs.verdict, found.options, found.width.reason) == ("yes", {"model": "auto"}, "not asked")
+
+
+def test_a_sum_is_recognised(brief):
+    finding = diagnose(planted("sum", 1000, noise=0.5), questions=["size_transfer"], verbose=False).size_transfer
+    assert finding.follows == "sum" and "--pooling sum" in finding.explanation
+
+
+def test_the_command_claims_nothing_about_noise_and_ends_with_a_fit_that_runs(brief, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cli("example", "noise", "-o", "my data.csv", "--sets", 80)
+    result = cli("diagnose", "my data.csv", "--target", "target", "--decimal-point", "--report", "page.html", "--json")
+    assert result.status == 0 and "Diagnosing" in result.err
+    assert "yes" not in (result.json["pairs"]["verdict"], result.json["feature_learning"]["verdict"])
+    assert result.json["width"]["reason"] == "no network beats a constant"
+    page = (tmp_path / "page.html").read_text()
+    assert page.count("<img") == 4 and "not theorems" in page
+    assert cli(*shlex.split(result.json["command"])[1:], "--epochs", 1, "--members", 1).status == 0
+
+
+def test_what_cannot_be_known_is_inconclusive_with_its_reason(cli, tmp_path):
+    sets = planted("mean", 200, sizes=(5, 5))
+    assert diagnose(sets, questions="size_transfer", verbose=False).size_transfer.reason == "all of one size"
+    few = diagnose(replace(sets, groups=np.arange(200) % 10), verbose=False)
+    assert {finding.reason for finding in few.findings.values()} == {"too few sets"}
+    cli("example", "mean", "-o", tmp_path / "data.csv", "--sets", 200)
+    stopped = cli("diagnose", tmp_path / "data.csv", "--time-limit", 0)
+    assert (stopped.status, stopped.out.count("inconclusive (out of time)")) == (3, 4)
+    assert stopped.out.splitlines()[-1].startswith("  setwise fit")
+    with pytest.raises(InputError, match="For 5%, give 0.05"):
+        diagnose(sets, min_gain=5)
