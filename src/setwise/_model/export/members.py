@@ -15,7 +15,8 @@ from setwise._model.network import Network
 def part_outputs(part: Part, table: Table) -> Value:
     """Return the members' mean output over the temperature, in float64."""
     scale = 1 / (len(part.members) * part.temperature)
-    linear, trees = ([member for member in part.members if isinstance(member, kind)] for kind in (Linear, Trees))
+    linear = [member for member in part.members if isinstance(member, Linear)]
+    trees = [member for member in part.members if isinstance(member, Trees)]
     if linear:
         return (
             table.standard @ sum(member.weight for member in linear) + sum(member.bias for member in linear)
@@ -38,7 +39,9 @@ def _descend(group: Sequence[tuple[Forest, np.ndarray]], table: Table) -> Value:
     units = np.concatenate([np.tile(unit, (len(forest.roots), 1)) for forest, unit in group])
     n_outputs = units.shape[1]
     inner, n_leaves = sum(len(f.feature) for f in forests), sum(len(f.leaves) for f in forests)
-    roots, children, nodes_before, leaves_before = [], [], 0, inner
+    roots: list[np.ndarray] = []
+    children: list[np.ndarray] = []
+    nodes_before, leaves_before = 0, inner
     for forest in forests:
         for target, numbers in ((roots, forest.roots), (children, forest.children)):
             target.append(np.where(numbers < 0, ~numbers + leaves_before, numbers + nodes_before))
