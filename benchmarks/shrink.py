@@ -44,7 +44,7 @@ CASES = {  # The box's name, the box, and the least number of neurons to remove.
     "unsw_nb15_w2a2": [("-1:1", "-1:1", 127)],
 }
 SECONDS, TOLERANCE = 60, 1e-4
-JETS = {"float": {}, "8 bits": {"bits": 8}, "4 bits, shrunk": {"bits": 4, "sparsity": 0.08, "width": 32}}
+JETS = {"float": {}, "8 bits": {"bits": 8}, "4 bits, shrunk": {"bits": 4, "sparsity": 0.073, "width": 32}}
 LARGEST_LOSS, LEAST_AUC, MOST_BYTES = 0.002, 0.96, 4096
 
 
