@@ -22,22 +22,16 @@ def part_outputs(part: Part, table: Table) -> Value:
             table.standard @ sum(member.weight for member in linear) + sum(member.bias for member in linear)
         ) * scale
     if trees:
-        bias = np.sum([member.bias for member in trees], 0)
-        alike: dict[int, list[tuple[Forest, np.ndarray]]] = {}
-        for member in trees:
-            for forest in member.forests:
-                alike.setdefault(forest.leaves.shape[1], []).append((forest, member.unit))
-        sums = [_descend(group, table) for group in alike.values()]
+        bias, forests = np.sum([member.bias for member in trees], 0), [f for member in trees for f in member.forests]
+        widths = sorted({forest.leaves.shape[1] for forest in forests})
+        sums = [_descend([f for f in forests if f.leaves.shape[1] == width], table, len(bias)) for width in widths]
         return (sum(sums[1:], sums[0]) + bias) * scale
     first, *others = (_NetworkWriter(member, table).outputs() for member in part.members if isinstance(member, Network))
     return sum(others, first) * scale
 
 
-def _descend(group: Sequence[tuple[Forest, np.ndarray]], table: Table) -> Value:
+def _descend(forests: Sequence[Forest], table: Table, n_outputs: int) -> Value:
     """Walk all trees at once, a level at a time. Leaves follow the inner nodes, and lead back to themselves."""
-    forests = [forest for forest, _ in group]
-    units = np.concatenate([np.tile(unit, (len(forest.roots), 1)) for forest, unit in group])
-    n_outputs = units.shape[1]
     inner, n_leaves = sum(len(f.feature) for f in forests), sum(len(f.leaves) for f in forests)
     roots: list[np.ndarray] = []
     children: list[np.ndarray] = []
@@ -68,8 +62,8 @@ def _descend(group: Sequence[tuple[Forest, np.ndarray]], table: Table) -> Value:
     leaves = graph.constant(np.concatenate([f.leaves for f in forests]), F32).rows(node - inner).cast(F64)
     columns = np.concatenate([f.columns for f in forests])
     if forests[0].leaves.shape[1] == n_outputs:
-        return (leaves * units).total(1)
-    return leaves.reshape(len(columns)) @ (np.eye(n_outputs)[columns] * units)
+        return leaves.total(1)
+    return leaves.reshape(len(columns)) @ np.eye(n_outputs)[columns]
 
 
 class _NetworkWriter:
