@@ -3,6 +3,8 @@
 Command files import only Typer and `_common` at the top, so that ``--help`` answers at once.
 """
 
+import atexit
+import gc
 import pkgutil
 import sys
 import warnings
@@ -30,6 +32,11 @@ def build_app() -> typer.Typer:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit with its status. Bad input gives one message and status 2."""
+    if arguments is None:
+        # The process is ours. Importing torch and Numba makes a million objects that live until the end, and
+        # searching them for cycles, again and again and once more at exit, takes a third of a short command's time.
+        gc.set_threshold(200_000, 20, 20)
+        atexit.register(gc.freeze)
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:

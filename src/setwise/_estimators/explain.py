@@ -42,7 +42,9 @@ class Explainer:
 
     def columns(self) -> dict[str, Score]:
         """Return the rise in loss when a column is shuffled over all rows, largest first. Positions move together."""
-        sets, base = self.sets, self._loss(self.sets)
+        # Few sets are shuffled several times, or the luck of one shuffle would drown the effect.
+        copies = max(min(_MOST_SETS // len(self.sets), _CELL_BUDGET // 10 // (self.sets.values.size + 1)), 1)
+        sets, base = self.sets[np.tile(np.arange(len(self.sets)), copies)], self._loss(self.sets)
         positions, fixed = self._preprocessing.features.numbers.positions, self._fixed_columns()
         blocks = [[column] for column in range(len(sets.columns)) if column not in positions]
         found = {}
@@ -54,7 +56,7 @@ class Explainer:
             else:
                 donors = self._random.permutation(len(values))
             values[:, block] = sets.values[np.ix_(donors, block)]
-            rise = self._loss(replace(sets, values=values)) - base
+            rise = self._loss(replace(sets, values=values)).reshape(copies, -1).mean(0) - base
             name = ", ".join(sets.columns[column].name for column in block)
             found[name] = Score(float(rise.mean()), float(rise.std() / max(len(rise) - 1, 1) ** 0.5))
         return dict(sorted(found.items(), key=lambda item: -item[1].value))
@@ -89,4 +91,4 @@ class Explainer:
         )
 
     def _loss(self, sets: Sets) -> np.ndarray:
-        return self._fit.chooser.loss(self._predict(sets), self._y)
+        return self._fit.chooser.loss(self._predict(sets), np.concatenate([self._y] * (len(sets) // len(self._y))))

@@ -88,7 +88,7 @@ def planted(
 
     Example:
         >>> sets = planted("max", 5, noise=0)
-        >>> bool(sets.target[0] == sets[0][:, 0].max())
+        >>> bool(sets.target[0] == sets[0].T[0].max())
         True
     """
     if name not in _PROBLEMS:

@@ -1,0 +1,46 @@
+site_name: setwise
+strict: true
+theme:
+  name: readthedocs
+  highlightjs: false
+hooks: [docs/hooks.py]
+exclude_docs: |
+  hooks.py
+  __pycache__/
+validation:
+  omitted_files: warn
+  anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            show_root_heading: true
+            show_source: false
+            separate_signature: true
+            docstring_options: {warnings: false}
+nav:
+  - Tour: index.md
+  - Tasks:
+      - Your data: data.md
+      - Fitting: fitting.md
+      - Choosing a network: choosing.md
+      - Your own torch model: torch.md
+      - Scale: scale.md
+      - Shipping: shipping.md
+      - Shrinking and equality: shrinking.md
+      - Ground states: ground-states.md
+      - Quantized networks: quantized.md
+      - Theory: theory.md
+  - The papers:
+      - Reproducing them: reproduce.md
+      - Zweig's thesis: thesis.md
+      - Milanta's paper: milanta.md
+  - Reference:
+      - Python: reference.md
+      - Command line: commands.md
+      - File formats and limits: formats.md
+      - Performance: performance.md
+      - Architecture and contributing: architecture.md

@@ -1,0 +1,54 @@
+"""Runs the manual's code and commands, the docstrings' examples, and the scripts in examples/."""
+
+import doctest
+import importlib
+import re
+import runpy
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = [page.name for page in sorted(ROOT.glob("docs/*.md")) if BLOCK.search(page.read_text())]
+MODULES = [
+    ".".join(path.relative_to(ROOT / "src").with_suffix("").parts).removesuffix(".__init__")
+    for path in sorted(ROOT.glob("src/**/*.py"))
+    if ">>> " in path.read_text()
+]
+
+pytestmark = pytest.mark.filterwarnings("ignore::setwise.errors.SetwiseWarning")
+
+
+@pytest.fixture(autouse=True)
+def empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_page(page, cli):
+    names = {"__name__": "docs"}
+    for language, code in BLOCK.findall((ROOT / "docs" / page).read_text()):
+        if language == "python":
+            exec(compile(code, page, "exec"), names)
+            continue
+        for line in code.replace("\\\n", " ").splitlines():
+            if line.startswith("setwise "):
+                result = cli(*shlex.split(line, comments=True)[1:])
+                assert result.status == 0, (line, result.err)
+            else:
+                subprocess.run(line, shell=True, check=True)
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_docstrings(module):
+    result = doctest.testmod(importlib.import_module(module), optionflags=doctest.ELLIPSIS)
+    assert result.attempted > 0 and result.failed == 0
+
+
+@pytest.mark.parametrize("script", sorted(path.name for path in ROOT.glob("examples/*.py")))
+def test_example(script, capsys):
+    runpy.run_path(str(ROOT / "examples" / script), run_name="__main__")
+    assert re.search(r"\d", capsys.readouterr().out)
