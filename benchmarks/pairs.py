@@ -33,6 +33,8 @@ def measure(size, names, threads, device):
     sizes, found, expected = ragged_sizes(size, rows), {}, None
     torch.manual_seed(0)
     u, v, gradient = torch.randn(3, int(sizes.sum()), 64, device=device)
+    # No u + v is exactly zero, where KeOps gives ReLU a slope of 1 and torch a slope of 0.
+    u, v = (u * 2**16).round() / 2**16, ((v * 2**16).round() + 0.5) / 2**16
     for name in (name for name in names if size <= LARGEST.get(name, size)):
         for count in threads:
             torch.set_num_threads(count)

@@ -15,7 +15,7 @@ from setwise._estimators.source import Source
 from setwise._model.network import LARGEST_QUADRATIC, Architecture, check_quadratic
 
 # Modelled seconds for all networks together.
-_BUDGET = 100.0
+_BUDGET = 70.0
 _QUADRATIC = ("distances", "attention")
 _MOST_BATCH_ROWS = 16_384
 # `auto` leaves out distances if predicting would visit more pairs than this for each row.
@@ -169,7 +169,7 @@ def make_recipe(name: str, problem: Problem, options: Options, n_train: float) -
     batch_size = max(min(batch_size, int(n_train)), 1)
     orthogonal = not classify or not scarce or encoder in _QUADRATIC
     per_epoch = n_train / batch_size
-    steps = max(20 * per_epoch, 200 if n_train < 300 else 400) if classify else max(100 * per_epoch, 600)
+    steps = max(15 * per_epoch, 200 if n_train < 300 else 400) if classify else max(100 * per_epoch, 600)
     recipe = Recipe(
         shape=shape,
         steps=max(round(steps if options.epochs is None else options.epochs * per_epoch), 1),

@@ -19,7 +19,7 @@ from setwise._pooling.dispatch import (
 )
 from setwise._pooling.layout import check_tuple_count
 
-TILE_PAIRS = 1024
+TILE_PAIRS = 2048
 
 
 def pair_network_sum(
