@@ -69,7 +69,7 @@ def command(
         raise InputError("--output saves the network that --smallest finds. For a table, use --json or --plot.")
     if plot:
         check_plot_path(plot, [checkpoint])
-    options |= {"bounds_only": bounds_only, "checkpoint": checkpoint, "scheduler": scheduler, "progress": True}
+    options |= {"bounds_only": bounds_only, "checkpoint": checkpoint, "scheduler": scheduler, "verbose": True}
     options |= {"partitions": partitions, "seed": seed, "threads": threads}
     table = census_table(**sizes, **options) if single is None else CensusTable((census(**single, **options),))
     if plot:

@@ -104,7 +104,7 @@ def command(
         threads=threads,
         time_limit=time_limit,
         checkpoint=checkpoint,
-        progress=True,
+        verbose=True,
     )
     if json:
         print_json(result.to_dict())

@@ -29,7 +29,7 @@ def command(
     from setwise._experiments import reproduce
     from setwise._render.terminal import print_table, say
 
-    result = reproduce(name, output, quick=quick, seed=seed, progress=True)
+    result = reproduce(name, output, quick=quick, seed=seed, verbose=True)
     if json:
         print_json(result.to_dict())
     else:

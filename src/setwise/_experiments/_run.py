@@ -56,7 +56,7 @@ def find_experiment(name: str) -> Experiment:
 
 
 def reproduce(
-    name: str, folder: PathLike, *, quick: bool = False, seed: int = 0, progress: bool = False
+    name: str, folder: PathLike, *, quick: bool = False, seed: int = 0, verbose: bool = False
 ) -> Reproduction:
     """Recompute the result ``name``, or ``"all"``, into ``folder``. Measurements already kept there are reused."""
     if name != "all" and name not in NAMES:
@@ -68,7 +68,7 @@ def reproduce(
         check_output(_kept_path(root / one, quick, seed))
     check_output(page)
     outcomes = []
-    with progress_bar("Reproducing", enabled=progress) as update:
+    with progress_bar("Reproducing", enabled=verbose) as update:
         for index, one in enumerate(names):
             update(index / len(names), one)
             outcomes.append(_run_one(one, root / one, quick, seed))

@@ -40,7 +40,7 @@ def ground_state(
     threads: int = 1,
     time_limit: float | None = None,
     checkpoint: PathLike | None = None,
-    progress: bool = False,
+    verbose: bool = False,
 ) -> GroundState:
     """Minimise the energy of a wavefunction, then estimate it in a fresh, unclipped run with frozen parameters.
 
@@ -70,7 +70,7 @@ def ground_state(
                 SetwiseWarning,
                 stacklevel=2,
             )
-        with progress_bar("Ground state", enabled=progress) as update:
+        with progress_bar("Ground state", enabled=verbose) as update:
 
             def should_stop(history: list[float]) -> bool:
                 note = f"step {len(history)}, energy {np.mean(history[-20:]):.5f}"

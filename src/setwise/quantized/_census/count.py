@@ -60,7 +60,7 @@ def census(
     seed: int = 0,
     checkpoint: PathLike | None = None,
     scheduler: Any = None,
-    progress: bool = False,
+    verbose: bool = False,
 ) -> Census:
     """Count the ReLU networks from R to R with parameters on ``grid``, and their distinct functions, exactly.
 
@@ -75,7 +75,7 @@ def census(
             the same for all; a second choice is an independent check. Default: parts that fit a processor's cache.
         checkpoint: A file that keeps finished partitions. The same call resumes from it.
         scheduler: The address of a Dask scheduler, or a Dask client, whose workers count the partitions.
-        progress: Show a long count's progress on standard error.
+        verbose: Show a long count's progress on standard error.
 
     The options from ``threads`` on concern counts by depth and width; a count by connections runs on one thread.
 
@@ -101,10 +101,8 @@ def census(
         # A step finds at most one function for each bias, in each of four mirror images.
         budget.foresee(2 ** int(min(bounds.lower_bits, 4096)) // (4 * grid.size))
         threads = threads or available_threads()
-        plan = make_plan(scope, budget, partitions=partitions, seed=seed, threads=threads, progress=progress)
-        functions = count_functions(
-            plan, threads=threads, scheduler=scheduler, checkpoint=checkpoint, progress=progress
-        )
+        plan = make_plan(scope, budget, partitions=partitions, seed=seed, threads=threads, verbose=verbose)
+        functions = count_functions(plan, threads=threads, scheduler=scheduler, checkpoint=checkpoint, verbose=verbose)
         parts = len(plan.partitions)
     return Census(
         grid=grid,

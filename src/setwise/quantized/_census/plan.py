@@ -50,11 +50,11 @@ class Plan:
         return [(even, odd) for even in half for odd in half]
 
 
-def make_plan(scope: Scope, budget: Budget, *, partitions: int | None, seed: int, threads: int, progress: bool) -> Plan:
+def make_plan(scope: Scope, budget: Budget, *, partitions: int | None, seed: int, threads: int, verbose: bool) -> Plan:
     """Walk the hidden layers, estimate the sumsets, and return their plan. No sum is taken yet."""
     grid, width = scope.grid, scope.width if scope.depth > 1 else 1
     neurons = Neurons(grid, scope.depth)
-    pools = [frozenset(neurons.input), *find_pools(neurons, scope.depth, width, budget, progress=progress)]
+    pools = [frozenset(neurons.input), *find_pools(neurons, scope.depth, width, budget, verbose=verbose)]
     everyone = frozenset().union(*pools)
     pools = pools if width > 1 else [everyone]
     folds = [1] + [width] * (len(pools) - 1)

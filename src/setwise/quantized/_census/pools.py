@@ -16,7 +16,7 @@ _SAMPLE = 32
 _LONG_WALK = 500_000  # Functions to build, past which a layer shows its progress.
 
 
-def find_pools(neurons: Neurons, depth: int, width: int, budget: Budget, *, progress: bool) -> list[Pool]:
+def find_pools(neurons: Neurons, depth: int, width: int, budget: Budget, *, verbose: bool) -> list[Pool]:
     """Return pools that cover the last hidden layer of every network of depth 2 to ``depth``."""
     known = _Cover()
     seen: set[State] = set()
@@ -34,8 +34,8 @@ def find_pools(neurons: Neurons, depth: int, width: int, budget: Budget, *, prog
             growth = max(following // (forms * FORM_STEPS), 1) if width > 1 else 1
             budget.foresee(following * growth ** min(max(remaining - 1, 0), 64), memory)
         budget.spend_forms(forms)
-        shown = progress and forms > _LONG_WALK
-        frontier = known.extend(_pools_after(neurons, states, f"Layer {depth - 1 - remaining}", progress=shown))
+        shown = verbose and forms > _LONG_WALK
+        frontier = known.extend(_pools_after(neurons, states, f"Layer {depth - 1 - remaining}", verbose=shown))
         if not frontier:
             break
     return _Cover().extend(known.pools)
@@ -47,8 +47,8 @@ def layers_from(pools: list[Pool], width: int, budget: Budget) -> list[State]:
     return list(dict.fromkeys(state for pool in pools for state in combinations_with_replacement(sorted(pool), width)))
 
 
-def _pools_after(neurons: Neurons, states: list[State], name: str, *, progress: bool) -> Iterator[Pool]:
-    with progress_bar(name, enabled=progress) as update:
+def _pools_after(neurons: Neurons, states: list[State], name: str, *, verbose: bool) -> Iterator[Pool]:
+    with progress_bar(name, enabled=verbose) as update:
         for done, state in enumerate(states, 1):
             yield neurons.pool(state)
             update(done / len(states))

@@ -22,7 +22,7 @@ _BATCHES = 256
 Record = Callable[[list[int], list[int]], None]
 
 
-def count_functions(plan: Plan, *, threads: int, scheduler: Any, checkpoint: PathLike | None, progress: bool) -> int:
+def count_functions(plan: Plan, *, threads: int, scheduler: Any, checkpoint: PathLike | None, verbose: bool) -> int:
     """Return the number of functions in all partitions, counting only those that ``checkpoint`` lacks."""
     partitions = plan.partitions
     # One array for each plan, so that one file serves a whole table. An open partition holds -1.
@@ -39,7 +39,7 @@ def count_functions(plan: Plan, *, threads: int, scheduler: Any, checkpoint: Pat
             save_archive(checkpoint, _KIND, _FORMAT_VERSION, {}, saved)
         last_save = time.monotonic()
 
-    with progress_bar("Counting", enabled=progress and len(missing) >= _BATCHES) as update:
+    with progress_bar("Counting", enabled=verbose and len(missing) >= _BATCHES) as update:
 
         def record(batch: list[int], found: list[int]) -> None:
             with lock:
