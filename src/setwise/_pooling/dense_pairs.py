@@ -7,8 +7,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from setwise._pooling import dense_kernels, reference, tiles
-from setwise._pooling.dense_stack import Layer, Stack, pad_to_lanes, padded_parameters, relu_stack, summed_gradients
+from setwise._pooling import dense_kernels, dense_products, reference, tiles
+from setwise._pooling.dense_stack import (
+    Gradients,
+    Layer,
+    Stack,
+    pad_to_lanes,
+    padded_parameters,
+    relu_stack,
+    summed_gradients,
+)
 from setwise._pooling.dispatch import (
     as_array,
     reference_gradients,
@@ -19,7 +27,7 @@ from setwise._pooling.dispatch import (
 )
 from setwise._pooling.layout import check_tuple_count
 
-TILE_PAIRS = 2048
+TILE_PAIRS = 3072
 
 
 def pair_network_sum(
@@ -54,15 +62,14 @@ class _Tiling:
         self.pairs_before = np.concatenate([[0], np.cumsum(np.repeat(sizes, sizes))])
         self.ranges = split_by_cost(sizes**2 * u.shape[1] * 8)
 
-    def run(self, stack: Stack, first_set: int, last_set: int) -> Iterator[tuple[int, int, list[Tensor]]]:
+    def run(self, stack: Stack, first_set: int, last_set: int) -> Iterator[tuple[int, int, list[np.ndarray]]]:
         """Yield each tile's first and last row, and its layers' outputs."""
         first, end = int(self.offsets[first_set]), int(self.offsets[last_set])
         while first < end:
             fitting = int(self.pairs_before.searchsorted(self.pairs_before[first] + TILE_PAIRS, side="right")) - 1
             last = min(max(fitting, first + 1), end)
-            shape = int(self.pairs_before[last] - self.pairs_before[first]), self.u.shape[1]
-            hidden = torch.empty(shape, dtype=torch.float32, device="cpu")
-            dense_kernels.fill_pairs(self.u, self.v, self.spans, first, last, hidden.numpy())
+            hidden = np.empty((self.pairs_before[last] - self.pairs_before[first], self.u.shape[1]), np.float32)
+            dense_kernels.fill_pairs(self.u, self.v, self.spans, first, last, hidden)
             yield first, last, stack.forward(hidden)
             first = last
 
@@ -77,7 +84,7 @@ class _PairNetwork(torch.autograd.Function):
 
         def run(first_set: int, last_set: int) -> None:
             for first, last, outputs in tiling.run(stack, first_set, last_set):
-                dense_kernels.pool_pairs(outputs[-1].numpy(), stack.biases[-1], w, tiling.spans, first, last, out)
+                dense_kernels.pool_pairs(outputs[-1], w, tiling.spans, first, last, out)
 
         run_ranges(run, tiling.ranges)
         ctx.save_for_backward(u, v, weights, *parameters)
@@ -93,14 +100,16 @@ class _PairNetwork(torch.autograd.Function):
         tiling, w, g = _Tiling(ctx.offsets, u, v), weight_array(weights, u), as_array(gradient)
         grad_u, grad_v = np.empty(u.shape, np.float32), np.zeros(u.shape, np.float32)
 
-        def run(first_set: int, last_set: int) -> Stack:
-            stack = Stack(parameters, gradients=True)
+        stack = Stack(parameters)
+
+        def run(first_set: int, last_set: int) -> Gradients:
+            gradients = Gradients(stack)
             for first, last, outputs in tiling.run(stack, first_set, last_set):
-                rows = tiling.spans, first, last
-                dense_kernels.unpool_pairs(outputs[-1].numpy(), stack.biases[-1], w, *rows, g, stack.bias_gradients[-1])
-                grad = torch.mm(stack.backward(outputs, outputs[-1]), stack.weights[0])
-                dense_kernels.scatter_pairs(grad.numpy(), outputs[0].numpy(), *rows, grad_u, grad_v)
-            return stack
+                dense_kernels.unpool_pairs(outputs[-1], w, tiling.spans, first, last, g)
+                grad = gradients.backward(outputs, outputs[-1])
+                grad = dense_products.input_gradient(grad, stack.weights[0], outputs[0])
+                dense_kernels.scatter_pairs(grad, tiling.spans, first, last, grad_u, grad_v)
+            return gradients
 
         found = summed_gradients(run_ranges(run, tiling.ranges))
         return None, torch.from_numpy(grad_u), torch.from_numpy(grad_v), None, *found

@@ -8,7 +8,16 @@ import torch
 from torch import Tensor
 
 from setwise._pooling import dense_kernels, reference
-from setwise._pooling.dense_stack import Layer, Stack, padded_parameters, relu_stack, summed_gradients
+from setwise._pooling.dense_stack import (
+    Gradients,
+    Layer,
+    Stack,
+    pad_to_lanes,
+    padded_parameters,
+    relu_stack,
+    summed_gradients,
+    unmasked_product,
+)
 from setwise._pooling.dispatch import (
     as_array,
     reference_gradients,
@@ -19,7 +28,7 @@ from setwise._pooling.dispatch import (
 )
 from setwise._pooling.layout import set_index
 
-TILE_ROWS = 512
+TILE_ROWS = 768
 
 
 def relu_network_pool(
@@ -54,32 +63,32 @@ class _Pooled(torch.autograd.Function):
         *parameters: Tensor,
     ) -> Any:
         sizes, width = np.diff(offsets), len(parameters[-1])
-        rows, w, index = values.detach(), weight_array(weights, values), np.repeat(np.arange(len(sizes)), sizes)
+        rows, w, index = as_array(values), weight_array(weights, values), np.repeat(np.arange(len(sizes)), sizes)
         total = np.zeros((len(sizes), width), np.float32)
         peak, ties = np.zeros((2, len(sizes) if with_max else 0, width), np.float32)
         stack = Stack(parameters)
-        tiles: dict[int, list[tuple[slice, list[Tensor]]]] = {}
+        tiles: dict[int, list[tuple[slice, list[np.ndarray]]]] = {}
 
         def run(first: int, last: int) -> None:
             tiles[first] = []
             for start in range(offsets[first], offsets[last], TILE_ROWS):
                 tile = slice(start, min(start + TILE_ROWS, offsets[last]))
                 outputs = stack.forward(rows[tile])
-                dense_kernels.pool_rows(outputs[-1].numpy(), stack.biases[-1], w[tile], index[tile], total, peak, ties)
+                dense_kernels.pool_rows(outputs[-1], w[tile], index[tile], total, peak, ties)
                 if keep:
                     tiles[first].append((tile, outputs))
 
         ranges = split_by_cost(sizes * sum(weight.numel() for weight in parameters[::2]) // 8)
         run_ranges(run, ranges)
         ctx.save_for_backward(values, weights, *parameters)
-        ctx.state = offsets, with_max, ranges, tiles, w, index, peak, ties
+        ctx.state = offsets, with_max, ranges, stack, tiles, w, index, peak, ties
         # Adding zero times the sum lets a NaN show in the maximum too.
         return torch.from_numpy(np.concatenate([total, peak + 0 * total], 1) if with_max else total)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Any:
         values, _, *parameters = inputs = ctx.saved_tensors
-        offsets, with_max, ranges, tiles, w, index, peak, ties = ctx.state
+        offsets, with_max, ranges, stack, tiles, w, index, peak, ties = ctx.state
         needed = ctx.needs_input_grad[3:]
         if torch.is_grad_enabled() or not suits_kernels(gradient):
             found = reference_gradients(lambda *given: plain(offsets, with_max, *given), inputs, needed, gradient)
@@ -87,25 +96,18 @@ class _Pooled(torch.autograd.Function):
         width = len(parameters[-1])
         grad_total = as_array(gradient[:, :width])
         grad_per_tie = as_array(gradient[:, width:]) / np.where(ties > 0, ties, np.float32(1)) if with_max else ties
-        grad_values = values.new_empty(values.shape) if needed[0] else None
+        grad_values = np.empty(values.shape, np.float32) if needed[0] else None
+        first_weight = as_array(pad_to_lanes(parameters[0])) if needed[0] else stack.weights[0]
 
-        def run(first: int, _: int) -> Stack:
-            stack = Stack(parameters, gradients=True)
+        def run(first: int, _: int) -> Gradients:
+            gradients = Gradients(stack)
             for tile, outputs in reversed(tiles[first]):  # The last tiles are the ones still in cache.
-                grad = torch.empty_like(outputs[-1])
-                dense_kernels.unpool_rows(
-                    outputs[-1].numpy(),
-                    w[tile],
-                    index[tile],
-                    grad_total,
-                    peak,
-                    grad_per_tie,
-                    grad.numpy(),
-                    stack.bias_gradients[-1],
-                )
-                grad = stack.backward(outputs, grad)
+                grad = np.empty_like(outputs[-1])
+                dense_kernels.unpool_rows(outputs[-1], w[tile], index[tile], grad_total, peak, grad_per_tie, grad)
+                grad = gradients.backward(outputs, grad)
                 if grad_values is not None:
-                    torch.mm(grad, stack.weights[0], out=grad_values[tile])
-            return stack
+                    grad_values[tile] = unmasked_product(grad, first_weight)[:, : values.shape[1]]
+            return gradients
 
-        return None, None, None, grad_values, None, *summed_gradients(run_ranges(run, ranges))
+        found = summed_gradients(run_ranges(run, ranges))
+        return None, None, None, None if grad_values is None else torch.from_numpy(grad_values), None, *found

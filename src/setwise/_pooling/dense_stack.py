@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from setwise._pooling import dense_kernels
+from setwise._pooling import dense_kernels, dense_products
 from setwise._pooling.dispatch import as_array
 
 Layer = tuple[Tensor, Tensor]
+
+_NO_MASK = np.empty((0, 0), np.float32)
 
 
 def relu_stack(values: Tensor, parameters: Sequence[Tensor]) -> Tensor:
@@ -37,35 +40,45 @@ def padded_parameters(layers: Sequence[Layer], in_features: int) -> list[Tensor]
 
 
 class Stack:
-    """One thread's view of the layers, with its own running gradients."""
+    """The layers as arrays, which threads share."""
 
-    def __init__(self, parameters: Sequence[Tensor], *, gradients: bool = False) -> None:
-        self.weights = [weight.detach() for weight in parameters[::2]]
+    def __init__(self, parameters: Sequence[Tensor]) -> None:
+        self.weights = [as_array(weight) for weight in parameters[::2]]
+        self.transposed = [np.ascontiguousarray(weight.T) for weight in self.weights]
         self.biases = [as_array(bias)[None] for bias in parameters[1::2]]
-        self.gradients = [parameter.new_zeros(parameter.shape) for parameter in parameters] if gradients else []
-        self.bias_gradients = [gradient.numpy()[None] for gradient in self.gradients[1::2]]
 
-    def forward(self, tile: Tensor) -> list[Tensor]:
-        """Return the tile and each layer's output. The last still lacks its bias and ReLU."""
+    def forward(self, tile: np.ndarray) -> list[np.ndarray]:
+        """Return the tile and each layer's output."""
         outputs = [tile]
-        for depth, weight in enumerate(self.weights):
-            if depth:
-                dense_kernels.bias_relu(outputs[-1].numpy(), self.biases[depth - 1])
-            outputs.append(torch.nn.functional.linear(outputs[-1], weight))
+        for transposed, bias in zip(self.transposed, self.biases, strict=True):
+            outputs.append(dense_products.layer(outputs[-1], transposed, bias))
         return outputs
 
-    def backward(self, outputs: Sequence[Tensor], gradient: Tensor) -> Tensor:
-        """Take the gradient at the last layer's product down to the first layer's, adding to the running gradients."""
-        for depth in reversed(range(len(self.weights))):
-            self.gradients[2 * depth].addmm_(gradient.T, outputs[depth])
+
+class Gradients:
+    """One thread's running gradients of a `Stack`, transposed like its weights."""
+
+    def __init__(self, stack: Stack) -> None:
+        self.stack = stack
+        self.arrays = [
+            np.zeros_like(array) for pair in zip(stack.transposed, stack.biases, strict=True) for array in pair
+        ]
+
+    def backward(self, outputs: Sequence[np.ndarray], grad: np.ndarray) -> np.ndarray:
+        """Take the gradient from before the last ReLU to before the first, adding to the running gradients."""
+        for depth in reversed(range(len(self.stack.weights))):
+            dense_products.add_parameter_gradients(outputs[depth], grad, *self.arrays[2 * depth : 2 * depth + 2])
             if depth:
-                gradient = torch.mm(gradient, self.weights[depth])
-                dense_kernels.mask_gradient(gradient.numpy(), outputs[depth].numpy(), self.bias_gradients[depth - 1])
-        return gradient
+                grad = dense_products.input_gradient(grad, self.stack.weights[depth], outputs[depth])
+        return grad
 
 
-def summed_gradients(stacks: Sequence[Stack]) -> list[Tensor]:
-    """Add up the threads' gradients, in a fixed order."""
-    for stack in stacks[1:]:
-        torch._foreach_add_(stacks[0].gradients, stack.gradients)
-    return stacks[0].gradients
+def unmasked_product(grad: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Return grad @ weight, for a weight whose width suits the kernels."""
+    return dense_products.input_gradient(grad, weight, _NO_MASK)
+
+
+def summed_gradients(threads: Sequence[Gradients]) -> list[Tensor]:
+    """Add up the threads' gradients in a fixed order, and shape them like the parameters."""
+    totals = [sum(rest, first) for first, *rest in zip(*(thread.arrays for thread in threads), strict=True)]
+    return [torch.from_numpy(total[0] if place % 2 else total.T) for place, total in enumerate(totals)]

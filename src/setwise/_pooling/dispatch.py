@@ -57,12 +57,16 @@ def reference_gradients(
     return tuple(next(found) if need else None for need in needed)
 
 
-def split_by_cost(costs: np.ndarray) -> list[tuple[int, int]]:
-    """Cut items into one contiguous range a thread, of about equal cost in multiply-adds."""
+def split_by_cost(costs: np.ndarray, per_thread: int = 1) -> list[tuple[int, int]]:
+    """Cut items into contiguous ranges of about equal cost in multiply-adds, one or a few for each thread.
+
+    A few let a thread that runs faster take more, which pays where a range has no state of its own to set up.
+    """
     if torch.get_num_threads() == 1 or len(costs) < 2:
         return [(0, len(costs))]
     running = np.cumsum(costs, dtype=np.float64)
     parts = int(min(torch.get_num_threads(), running[-1] // _LEAST_WORK_PER_THREAD))
+    parts *= int(np.clip(running[-1] // (20 * _LEAST_WORK_PER_THREAD * max(parts, 1)), 1, per_thread))
     if parts < 2:
         return [(0, len(costs))]
     cuts = np.searchsorted(running - costs / 2, running[-1] / parts * np.arange(1, parts)).tolist()
@@ -78,7 +82,7 @@ def run_ranges(task: Callable[[int, int], Result], ranges: Sequence[tuple[int, i
     """
     start_team = _openmp_entry()
     if len(ranges) == 1 or start_team is None:
-        return map_threads(lambda bounds: task(*bounds), ranges, len(ranges))
+        return map_threads(lambda bounds: task(*bounds), ranges, torch.get_num_threads())
     waiting = list(enumerate(ranges))[::-1]
     results: dict[int, Result] = {}
     failures: list[BaseException] = []

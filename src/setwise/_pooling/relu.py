@@ -89,7 +89,7 @@ class _PairRelu(torch.autograd.Function):
         result = u.new_empty(u.shape)
         a, b, w, out = as_array(u), as_array(v), weight_array(weights, u), result.numpy()
         largest, channels = LARGEST_DIRECT[u.dtype], u.shape[1]
-        ctx.ranges = split_by_cost(np.where(sizes > largest, 0, sizes * (sizes + 8) * channels))
+        ctx.ranges = split_by_cost(np.where(sizes > largest, 0, sizes * (sizes + 8) * channels), per_thread=4)
         run_ranges(
             lambda first, last: relu_direct.forward(a, b, w, offsets[first : last + 1], largest, out), ctx.ranges
         )

@@ -11,7 +11,8 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic as numba_intrinsic
 from numba.extending import models, register_model
 
@@ -22,12 +23,12 @@ intrinsic: Callable[[Any], Any] = numba_intrinsic
 
 
 class Vector(types.Type):
-    """As many numbers of one type as fill `VECTOR_BYTES`."""
+    """As many numbers of one type as fill `VECTOR_BYTES`, or a multiple of that."""
 
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: Any, multiple: int = 1) -> None:
         self.dtype = dtype
-        self.lanes = VECTOR_BYTES * 8 // dtype.bitwidth
-        super().__init__(name=f"Vector({dtype})")
+        self.lanes = multiple * VECTOR_BYTES * 8 // dtype.bitwidth
+        super().__init__(name=f"Vector({dtype}, {self.lanes})")
 
 
 @register_model(Vector)
@@ -36,48 +37,77 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), kind.lanes))
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    kind = signature.args[0]
-    array = context.make_array(kind)(context, builder, arguments[0])
-    indices = [context.cast(builder, arguments[k], signature.args[k], types.intp) for k in (1, 2)]
-    pointer = cgutils.get_item_pointer(context, builder, kind, array, indices)
-    return builder.bitcast(pointer, context.get_value_type(Vector(kind.dtype)).as_pointer())
+def _address(context: Any, builder: Any, kinds: Any, arguments: Any, vector: Vector) -> Any:
+    array = context.make_array(kinds[0])(context, builder, arguments[0])
+    indices = [context.cast(builder, arguments[k], kinds[k], types.intp) for k in (1, 2)]
+    pointer = cgutils.get_item_pointer(context, builder, kinds[0], array, indices)
+    return builder.bitcast(pointer, context.get_value_type(vector).as_pointer())
+
+
+def _generate_load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    kind = signature.return_type
+    address = _address(context, builder, signature.args[-3:], arguments[-3:], kind)
+    return builder.load(address, align=kind.dtype.bitwidth // 8, typ=context.get_value_type(kind))
+
+
+def _generate_splat(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    kind = signature.return_type
+    scalar = context.cast(builder, arguments[1], signature.args[1], kind.dtype)
+    empty = ir.Constant(context.get_value_type(kind), ir.Undefined)
+    first = builder.insert_element(empty, scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(ir.IntType(32), kind.lanes), None))
 
 
 @intrinsic
 def load(_: Any, array: Any, row: Any, column: Any) -> Any:
     """The vector that starts at ``array[row, column]``."""
+    return Vector(array.dtype)(array, row, column), _generate_load
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments)
-        return builder.load(address, align=array.dtype.bitwidth // 8, typ=context.get_value_type(Vector(array.dtype)))
 
-    return Vector(array.dtype)(array, row, column), generate
+@intrinsic
+def load_like(_: Any, vector: Any, array: Any, row: Any, column: Any) -> Any:
+    """As `load`, with as many lanes as ``vector``."""
+    return vector(vector, array, row, column), _generate_load
 
 
 @intrinsic
 def store(_: Any, array: Any, row: Any, column: Any, vector: Any) -> Any:
     """Write a vector from ``array[row, column]`` on."""
+    if vector.dtype != array.dtype:
+        return None
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        builder.store(arguments[3], _address(context, builder, signature, arguments), align=array.dtype.bitwidth // 8)
+        address = _address(context, builder, signature.args, arguments, vector)
+        builder.store(arguments[3], address, align=array.dtype.bitwidth // 8)
         return context.get_dummy_value()
 
-    return types.none(array, row, column, Vector(array.dtype)), generate
+    return types.none(array, row, column, vector), generate
 
 
 @intrinsic
 def splat(_: Any, array: Any, value: Any) -> Any:
     """A vector of the array's type with ``value`` in every lane."""
-    kind = Vector(array.dtype)
+    return Vector(array.dtype)(array, value), _generate_splat
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        scalar = context.cast(builder, arguments[1], signature.args[1], kind.dtype)
-        empty = ir.Constant(context.get_value_type(kind), ir.Undefined)
-        first = builder.insert_element(empty, scalar, ir.IntType(32)(0))
-        return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(ir.IntType(32), kind.lanes), None))
 
-    return kind(array, value), generate
+@intrinsic
+def splat_like(_: Any, vector: Any, value: Any) -> Any:
+    """As `splat`, with as many lanes as ``vector``."""
+    return vector(vector, value), _generate_splat
+
+
+@intrinsic
+def widest_zero(_: Any) -> Any:
+    """A float32 zero and its number of lanes: the widest vector of which seven fit in the processor's registers."""
+    features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    kind = Vector(types.float32, 4 if "+avx512f" in features else 1)
+    pair = types.Tuple([kind, types.intp])
+
+    def generate(context: Any, builder: Any, _signature: Any, _arguments: Any) -> Any:
+        zero = ir.Constant(context.get_value_type(kind), None)
+        return context.make_tuple(builder, pair, [zero, context.get_constant(types.intp, kind.lanes)])
+
+    return pair(), generate
 
 
 def _lanewise(operation: Callable[..., Any], *kinds: Vector) -> Any:
