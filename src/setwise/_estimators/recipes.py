@@ -82,7 +82,7 @@ class Recipe:
             products, passes = width * channels, 2 * channels
         if shape.encoder in ("none", "pairs", *_QUADRATIC):
             products += sum(a * b for a, b in pairwise([width, *shape.hidden]))
-        per_row = 0.15 + 0.004 * shape.n_features + 5e-5 * products + 0.008 * passes
+        per_row = 0.15 + 0.004 * shape.n_features + 4e-5 * products + 0.008 * passes
         return 4 + rows * (per_row + per_pair * rows)
 
 
@@ -142,6 +142,10 @@ def make_recipe(name: str, problem: Problem, options: Options, n_train: float) -
     coordinates = _coordinates(source) if encoder == "pairs" and options.model == "auto" else ()
     scarce, wide = n_train < 1000, source.n_features > 48
     width = options.width or (128 if scarce and wide else 64)
+    if encoder in _QUADRATIC or coordinates or (scarce and wide and not options.width):
+        inner_layers = 0
+    else:  # A network that is meant to end up small is better off without the extra layer.
+        inner_layers = 1 if scarce or options.sparsity else 2
     shape = Architecture(
         encoder=encoder,
         n_features=source.n_features,
@@ -150,9 +154,7 @@ def make_recipe(name: str, problem: Problem, options: Options, n_train: float) -
         n_outputs=problem.n_outputs,
         channels=32 if encoder == "attention" else 64,
         depth=2 if encoder in _QUADRATIC else 1,
-        hidden=(width,)
-        if encoder in _QUADRATIC or coordinates or (scarce and wide and not options.width)
-        else (64, width),
+        hidden=(*[64] * inner_layers, width),
         head=(128,),
         typical_size=max(float(np.expm1(problem.sample_summary[:, features.n_fixed].astype(np.float64)).mean()), 1e-6),
         reach=3.0 if coordinates else 2.0,
@@ -160,16 +162,17 @@ def make_recipe(name: str, problem: Problem, options: Options, n_train: float) -
         pooling=(options.pooling,) if options.pooling else ("sum", "mean", "max"),
     )
     # Thinning a large set saves time and regularises, but a label may hang on a single row. So only the candidate
-    # that `auto` sets beside DeepSets is thinned by choice.
-    most_rows = 512 if encoder in _QUADRATIC else _MOST_BATCH_ROWS
+    # that `auto` sets beside DeepSets is thinned by choice. Each pass then shows it new data, and it can use more.
+    most_rows, longer = 512 if encoder in _QUADRATIC else _MOST_BATCH_ROWS, 1
     if encoder == "pairs" and classify and options.model == "auto":
-        most_rows = int(np.clip(np.median(sizes) // 3, 96, _MOST_BATCH_ROWS))
+        median = np.median(sizes)
+        most_rows, longer = (int(np.clip(median // 4, 64, _MOST_BATCH_ROWS)), 3) if median > 128 else (96, 1)
     rows = max(float(np.minimum(sizes, most_rows).mean()), 1)
     batch_size = options.batch_size or int(max(min(np.clip(n_train / 100, 32, 512), _MOST_BATCH_ROWS / rows), 4))
     batch_size = max(min(batch_size, int(n_train)), 1)
     orthogonal = not classify or not scarce or encoder in _QUADRATIC
     per_epoch = n_train / batch_size
-    steps = max(15 * per_epoch, 200 if n_train < 300 else 400) if classify else max(100 * per_epoch, 600)
+    steps = max(15 * per_epoch, longer * (200 if n_train < 300 else 400)) if classify else max(100 * per_epoch, 600)
     recipe = Recipe(
         shape=shape,
         steps=max(round(steps if options.epochs is None else options.epochs * per_epoch), 1),
@@ -177,7 +180,7 @@ def make_recipe(name: str, problem: Problem, options: Options, n_train: float) -
         most_rows=most_rows,
         rate=5e-3 if orthogonal else 3e-3,
         decay=(1.0 if wide else 0.2) if scarce else 0.05,
-        dropout=(0.5 if wide else 0.2 if scarce else 0.1) if classify else 0.0,
+        dropout=(0.5 if wide else 0.2) if classify else 0.0,
         input_dropout=0.2 if scarce and wide else 0.0,
         orthogonal=orthogonal,
         loss="absolute" if options.metric == "mae" else "squared",

@@ -109,5 +109,5 @@ class _Pooled(torch.autograd.Function):
                     grad_values[tile] = unmasked_product(grad, first_weight)[:, : values.shape[1]]
             return gradients
 
-        found = summed_gradients(run_ranges(run, ranges))
-        return None, None, None, None if grad_values is None else torch.from_numpy(grad_values), None, *found
+        summed = summed_gradients(run_ranges(run, ranges))
+        return None, None, None, None if grad_values is None else torch.from_numpy(grad_values), None, *summed

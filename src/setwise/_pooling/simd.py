@@ -99,7 +99,8 @@ def splat_like(_: Any, vector: Any, value: Any) -> Any:
 @intrinsic
 def widest_zero(_: Any) -> Any:
     """A float32 zero and its number of lanes: the widest vector of which seven fit in the processor's registers."""
-    features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    asked = vars(config)["CPU_FEATURES"]
+    features = get_host_cpu_features() if asked is None else asked
     kind = Vector(types.float32, 4 if "+avx512f" in features else 1)
     pair = types.Tuple([kind, types.intp])
 
