@@ -19,9 +19,16 @@ from tables import TABLES, path_of
 from timing import private_bytes
 
 SETWISE = [sys.executable, "-m", "setwise"]
-FAST = ["--model", "deepsets", "--members", "1", "--epochs", "3"]
+SINGLE = ["--model", "deepsets", "--members", "1"]
 # One process for both steps, as the peer has.
-BOTH = "import sys; from setwise._cli import build_app; k = sys.argv.index('predict'); [build_app()(args=a, standalone_mode=False) for a in (sys.argv[1:k], sys.argv[k:])]"  # noqa: E501
+BOTH = """
+import contextlib, sys
+from setwise._cli import main
+words, middle = sys.argv, sys.argv.index("predict")
+for sys.argv in (words[:middle], words[middle - 1 :]):
+    with contextlib.suppress(SystemExit):
+        main()
+"""
 
 
 def run(command, folder):
@@ -59,22 +66,26 @@ def race(folder, tables):
         frame.filter(tested).write_parquet(folder / "test.parquet")
         truth = frame.filter(tested).unique("set_id", maintain_order=True)["target"]
         flags = [word for key, value in table.flags.items() for word in (f"--{key}", value)]
-        fit, predict = (
-            ["fit", "train.parquet", "-o", "model", *flags, *FAST],
-            ["predict", "model", "test.parquet", "-o", "out.csv"],
-        )
         peer = [sys.executable, Path(__file__).resolve().with_name("geometric_deepsets.py"), *table.flags.values()]
-        found = {}
-        for who, command in (("torch-geometric", peer), ("setwise", [sys.executable, "-c", BOTH, *fit, *predict])):
-            seconds, out = run(command, folder)[0], pl.read_csv(folder / "out.csv")
-            score = (
-                roc_auc_score(truth, out["probability_1"])
-                if table.metric == "auc"
-                else accuracy_score(truth, out["prediction"])
-            )
-            found[who] = seconds
-            print(f"{name}, {who}: {table.metric} {score:.4f} in {seconds:.1f} s")
-        print(f"  setwise takes {found['setwise'] / found['torch-geometric']:.2f} of the time (target 0.33)")
+        goal, allowed = score_and_seconds(peer, folder, truth, table.metric)
+        print(f"{name}, torch-geometric: {table.metric} {goal:.4f} in {allowed:.1f} s")
+        for epochs in (1, 2, 4, 6, 8, 12, 16):
+            fit = ["fit", "train.parquet", "-o", "model", *flags, *SINGLE, "--epochs", str(epochs)]
+            command = [sys.executable, "-c", BOTH, *fit, "predict", "model", "test.parquet", "-o", "out.csv"]
+            score, seconds = score_and_seconds(command, folder, truth, table.metric)
+            print(f"  setwise, {epochs} epochs: {score:.4f} in {seconds:.1f} s", flush=True)
+            if score >= goal:
+                print(f"  setwise reaches that score in {seconds / allowed:.2f} of the time (target 0.33)")
+                break
+
+
+def score_and_seconds(command, folder, truth, metric):
+    """Return the score of the out.csv that a command writes, and its median time in three runs."""
+    (folder / "out.csv").unlink(missing_ok=True)
+    seconds, out = np.median([run(command, folder)[0] for _ in range(3)]), pl.read_csv(folder / "out.csv")
+    if metric == "auc":
+        return roc_auc_score(truth, out["probability_1"]), seconds
+    return accuracy_score(truth, out["prediction"]), seconds
 
 
 def write_parts(folder, rows):
@@ -114,7 +125,9 @@ def stream(folder, _):
         folder / "few.parquet"
     )
     for model in ("deepsets", "pairwise"):
-        run([*SETWISE, "fit", "few.parquet", "-o", "model", *FAST, "--model", model], folder)
+        run(
+            [*SETWISE, "fit", "few.parquet", "-o", "model", "--model", model, "--members", "1", "--epochs", "3"], folder
+        )
         seconds, peak = run([*SETWISE, "predict", "model", "one.parquet", "-o", "out.csv"], folder)
         print(f"One set of a million rows, {model}: {seconds:.1f} s, {peak / 1e9:.2f} GB private")
 

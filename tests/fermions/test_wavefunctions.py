@@ -141,6 +141,16 @@ def test_one_jastrow_determinant_beats_the_slater_bound(n, r, steps):
     assert jastrow.error + 3 * jastrow.standard_error < bound.lower < slater.error < 1
 
 
+def test_a_fitted_sum_finds_the_largest_terms_of_the_series():
+    """The fourth largest moves the lowest two particles, so a start that only moves the highest two stalls at 0.22."""
+    hard, slater = (
+        separations.HardWavefunction(4, 0.9),
+        fermions.Slater(fermions.ring(4), n_determinants=4, complex=True, n_basis=21),
+    )
+    fit = fermions.fit_function(slater, lambda x: hard(np.exp(1j * x[..., 0])), steps=300, samples=40_000)
+    assert fit.error < separations.slater_error(4, 0.9, 4).upper + 0.025
+
+
 def test_fit_finds_the_scale_of_a_real_function_in_a_trap():
     def target(x):
         return -7 * (x[:, 0, 0] - x[:, 1, 0]) * np.exp(-(x**2).sum((1, 2)) / 2)

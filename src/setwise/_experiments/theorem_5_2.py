@@ -6,7 +6,6 @@ from fractions import Fraction
 from itertools import product
 
 import numpy as np
-import torch
 from matplotlib.figure import Figure
 
 from setwise import fermions, separations
@@ -21,7 +20,6 @@ from setwise._experiments._experiment import (
     column,
     distinct,
     every,
-    mean_and_error,
     where,
 )
 from setwise._render.figures import new_figure, series_style
@@ -43,41 +41,23 @@ def _threshold_row(n: int, radius: str) -> Row:
     return row | {"necessary": needed.necessary, "sufficient": needed.sufficient}
 
 
-@torch.no_grad()
-def _values(model: torch.nn.Module, angles: np.ndarray) -> np.ndarray:
-    parts = (model(block) for block in torch.tensor(angles).split(2048))
-    return torch.cat([phase * log.exp() for phase, log in parts]).numpy()
-
-
 def _fits(quick: bool, seed: int) -> Iterator[Row]:
-    """Fit each determinant to what the earlier ones leave, since a joint fit of four or more stalls. Then a Jastrow."""
     wave, ring = separations.HardWavefunction(_FITTED_N, _FITTED_R), fermions.ring(_FITTED_N)
-    samples, steps = (15_000, 150) if quick else (40_000, 400)
-    fresh = np.random.default_rng(seed).uniform(0, 2 * np.pi, (2 * samples, _FITTED_N, 1))
-    terms: list[torch.nn.Module] = []
+    samples, steps = (20_000, 200) if quick else (80_000, 600)
 
-    def target(angles: np.ndarray) -> np.ndarray:
-        return wave(np.exp(1j * angles[..., 0]))
-
-    def rest(angles: np.ndarray) -> np.ndarray:
-        return target(angles) - sum(_values(term, angles) for term in terms)
-
-    def score(misses: np.ndarray) -> Row:
-        return dict(zip(("error", "standard_error"), mean_and_error(abs(misses) ** 2), strict=True))
+    def fitted(model: fermions.Wavefunction, steps: int) -> Row:
+        fit = fermions.fit_function(
+            model, lambda angles: wave(np.exp(1j * angles[..., 0])), steps=steps, samples=samples, seed=seed
+        )
+        return {"error": fit.error, "standard_error": fit.standard_error}
 
     for count in range(1, 3 if quick else 7):
-        slater = fermions.Slater(ring, complex=True, n_basis=25, seed=seed)
-        fermions.fit_function(slater, rest, steps=steps, samples=samples, seed=8 * seed + count)
-        terms.append(slater)
+        slater = fermions.Slater(ring, n_determinants=count, complex=True, n_basis=25, seed=seed)
         bound = separations.slater_error(_FITTED_N, _FITTED_R, count)
-        yield {"ansatz": "Slater", "determinants": count, "lower": bound.lower, "upper": bound.upper} | score(
-            rest(fresh)
-        )
+        row = {"ansatz": "Slater", "determinants": count, "lower": bound.lower, "upper": bound.upper}
+        yield row | fitted(slater, steps)
     jastrow = fermions.Jastrow(ring, complex=True, n_basis=13, seed=seed)
-    fermions.fit_function(jastrow, target, steps=2 * steps, samples=samples, seed=seed)
-    yield {"ansatz": "Jastrow", "determinants": 1, "lower": None, "upper": None} | score(
-        target(fresh) - _values(jastrow, fresh)
-    )
+    yield {"ansatz": "Jastrow", "determinants": 1, "lower": None, "upper": None} | fitted(jastrow, steps * 3 // 2)
 
 
 def measure(quick: bool, seed: int) -> Tables:
@@ -182,7 +162,7 @@ EXPERIMENT = Experiment(
     title="Zweig, Theorem 5.2: Slater against Jastrow",
     claim="One determinant with a small Jastrow network approximates a function G* of unit norm that no sum of up to "
     "e^(N²) Slater determinants approaches to within a squared error of 3/10.",
-    method="The bounds count the terms of G* exactly. Slater sums, one determinant at a time, and one Jastrow are then "
+    method="The bounds count the terms of G* exactly. Slater sums and one Jastrow are then "
     "fitted by Adam and tested on fresh points. Fits use N = 4 and r = 0.9, where a few determinants matter; the "
     "bounds hold there too.",
     measure=measure,

@@ -1,5 +1,6 @@
 """The wavefunctions of chapter 5 of Zweig's thesis, and the Pfaffian, as torch modules in float64."""
 
+from itertools import product
 from typing import Any, ClassVar
 
 import torch
@@ -69,13 +70,13 @@ class Wavefunction(nn.Module):
         blocks, size = [], self.basis.size
         for columns, count in zip(orbitals, counts, strict=True):
             terms = columns[:, :count].repeat(self.n_determinants, 1, 1)
-            moved = [min(counts) - 1] if len(counts) == 2 else [count - 1, count - 2][:count]
+            excitations = _excitations(counts, size)
             for term in range(1, self.n_determinants):
-                if size >= max(counts) + len(moved):
-                    free = [(len(moved) * (term - 1) + k) % (size - max(counts)) for k in range(len(moved))]
-                    terms[term][:, moved] = columns[:, max(counts) :][:, free]
+                if excitations:
+                    moved, free = excitations[(term - 1) % len(excitations)]
+                    terms[term][:, moved] = columns[:, free]
                 noise = torch.randn(size, count, generator=generator, dtype=columns.dtype)
-                terms[term] += columns @ noise * (0.01 if len(moved) * term <= size - max(counts) else 0.1)
+                terms[term] += columns @ noise * (0.01 if term <= len(excitations) else 0.1)
             blocks.append(self._parameter(terms.permute(1, 0, 2).flatten(1)))
         self.coefficients = nn.ParameterList(blocks)
         self.weights = self._parameter(torch.tensor([[1.0] + [-0.05] * (self.n_determinants - 1)], dtype=torch.float64))
@@ -226,6 +227,14 @@ class Pfaffian(Wavefunction):
 
 
 ANSATZE: dict[str, type[Wavefunction]] = {kind.name: kind for kind in (Slater, Jastrow, Backflow, Pfaffian)}
+
+
+def _excitations(counts: list[int], size: int) -> list[tuple[list[int], list[int]]]:
+    """List which filled orbitals to swap for which empty ones, cheapest first: one of each spin, or else two."""
+    if len(counts) == 2 or counts[0] == 1:
+        return [([min(counts) - 1], [free]) for free in range(max(counts), size)]
+    pairs = product(range(counts[0] - 1, 0, -2), range(counts[0], size - 1, 2))
+    return [([hole, hole - 1], [free, free + 1]) for hole, free in sorted(pairs, key=lambda pair: pair[1] - pair[0])]
 
 
 def _every_direction(x: Tensor) -> Jet:

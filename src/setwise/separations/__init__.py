@@ -8,7 +8,15 @@ from ._certificate import WidthCertificate, width_certificate
 from ._constructions import JastrowConstruction, MonomialNetwork, PairwiseConstruction
 from ._extension import ExtensionCheck, extends_to_measures, soft_max
 from ._hard import HardFunction, WidthError, flat_hard_function, pairwise_hard_function, scalar_hard_function
-from ._harmonics import harmonic_coefficient, harmonic_dimension, kernel_norm, path_norm, relu_kernel, s3_kernel
+from ._harmonics import (
+    KernelEstimate,
+    harmonic_coefficient,
+    harmonic_dimension,
+    kernel_norm,
+    path_norm,
+    relu_kernel,
+    s3_kernel,
+)
 from ._neurons import Neuron, planted_neuron, smooth_neuron
 from ._slater import DeterminantsNeeded, SlaterError, determinants_needed, slater_error
 from ._universal import PowerSumNetwork, universal_width
@@ -22,6 +30,7 @@ __all__ = [
     "HardFunction",
     "HardWavefunction",
     "JastrowConstruction",
+    "KernelEstimate",
     "MonomialNetwork",
     "Neuron",
     "PairwiseConstruction",

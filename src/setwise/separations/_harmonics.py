@@ -5,6 +5,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import mpmath
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike
 from scipy.special import eval_gegenbauer, poch
 
 from ..errors import InputError
-from ..symfunc._common import Estimate, array, one_of, real, whole, within
+from ..symfunc._common import Result, array, one_of, real, whole, within
 from ..symfunc._sampling import Seed, generator
 
 
@@ -77,9 +78,17 @@ def on_sphere(name: str, x: ArrayLike, *trailing: int | None) -> np.ndarray:
     return points
 
 
+@dataclass(frozen=True)
+class KernelEstimate(Result):
+    """A value of `s3_kernel` with its standard error, which is 0 where nothing was sampled."""
+
+    value: float
+    standard_error: float
+
+
 def s3_kernel(
     x: ArrayLike, y: ArrayLike, *, spectrum: Mapping[int, float] | None = None, draws: int = 100_000, seed: Seed = 0
-) -> Estimate:
+) -> KernelEstimate:
     """Return the kernel of S3, ``E[relu(<φ, μ>) relu(<φ, μ'>)]``, for two sets of shape ``(elements, d + 1)``.
 
     The test function is ``φ = Σ_k λ_k c_k α_k·Y_k`` with each ``α_k`` uniform on its sphere (section 3.5).
@@ -109,12 +118,12 @@ def s3_kernel(
         norms = np.sqrt(np.maximum([xx, yy], 0))
         cosine = np.clip(xy / norms.prod(), -1, 1) if norms.all() else 0.0
         if len(shares) == 1:
-            return Estimate(float(norms.prod() * _arc_cosine(cosine, size, 1)), 0.0)
+            return KernelEstimate(float(norms.prod() * _arc_cosine(cosine, size, 1)), 0.0)
         plane = rng.standard_normal((2, draws))
         plane /= np.sqrt((plane**2).sum(axis=0) + rng.chisquare(float(size - 2), draws))
         pairings += norms[:, None] * (np.array([[1, 0], [cosine, math.sqrt(1 - cosine**2)]]) @ plane)
     products = np.maximum(pairings, 0).prod(axis=0)
-    return Estimate(float(products.mean()), float(products.std(ddof=1) / math.sqrt(draws)))
+    return KernelEstimate(float(products.mean()), float(products.std(ddof=1) / math.sqrt(draws)))
 
 
 def path_norm(w1: ArrayLike, w2: ArrayLike, w3: ArrayLike, *, space: str) -> float:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from fractions import Fraction
 from numbers import Integral, Real
 from typing import Any
@@ -90,11 +90,3 @@ class Result:
     def to_dict(self) -> dict[str, Any]:
         """Return the fields as JSON types: a complex number as ``[real, imag]``, a fraction as ``"p/q"``."""
         return {field.name: _plain(getattr(self, field.name)) for field in fields(self)}  # type: ignore[arg-type]
-
-
-@dataclass(frozen=True)
-class Estimate(Result):
-    """A value with its standard error, which is 0 where nothing was sampled."""
-
-    value: float
-    standard_error: float
