@@ -8,7 +8,7 @@ import argparse
 import numpy as np
 import torch
 from peers import edge_list, message_passing
-from timing import median_seconds, peak_bytes, ragged_sizes
+from timing import in_turns, peak_bytes, ragged_sizes, two_thread_gain
 from torch import nn
 
 from setwise.nn import DeepSets, PairLayer, SetBatch
@@ -70,16 +70,15 @@ def main():
     square = torch.randn(2048, 2048, device=device)
     for name, build, size, rows, target in CASES:
         torch.manual_seed(0)
-        sizes, times = ragged_sizes(size, rows if device == "cpu" else 16 * rows), []
+        sizes = ragged_sizes(size, rows if device == "cpu" else 16 * rows)
         batch = SetBatch(torch.randn(int(sizes.sum()), FEATURES, device=device), np.r_[0, sizes.cumsum()])
         ours, peer, flops = build(batch, sizes)
         for got, wanted in zip(ours(), peer(), strict=True):
             torch.testing.assert_close(got, wanted, rtol=0, atol=2e-3 * float(wanted.abs().max()))
         for threads in (1, 2) if device == "cpu" else (1,):
             torch.set_num_threads(threads)
-            rate = 2 * 2048**3 / median_seconds(lambda: square @ square)
-            mine, theirs = median_seconds(ours, 1), median_seconds(peer, 1)
-            times.append(mine)
+            mine, theirs, product = in_turns([ours, peer, lambda: square @ square])
+            rate = 2 * 2048**3 / product
             print(
                 f"{name}, {threads} threads: {1e3 * mine:.2f} ms against {1e3 * theirs:.2f}, {theirs / mine:.2f} times "
                 f"(target {target}); {flops / mine / rate:.0%} of the product rate of {rate / 1e9:.0f} GFLOP/s"
@@ -88,7 +87,7 @@ def main():
         memory = " against ".join(f"{peak_bytes(work, device) / 1e6:.0f}" for work in (ours, peer))
         print(
             f"  peak MB: {memory}"
-            + (f"; two threads are {times[0] / times[1]:.2f} times one (target 1.7)" if times[1:] else "")
+            + (f"; two threads are {two_thread_gain(ours):.2f} times one (target 1.7)" if device == "cpu" else "")
         )
 
 

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 
 import torch
 from peers import PAIR_SUMS
-from timing import median_seconds, peak_bytes, ragged_sizes, timed
+from timing import in_turns, peak_bytes, ragged_sizes, timed, two_thread_gain
 
 from setwise._files import write_atomic
 from setwise._render.figures import figure_bytes, new_figure, series_style
@@ -35,23 +35,27 @@ def measure(size, names, threads, device):
     u, v, gradient = torch.randn(3, int(sizes.sum()), 64, device=device)
     # No u + v is exactly zero, where KeOps gives ReLU a slope of 1 and torch a slope of 0.
     u, v = (u * 2**16).round() / 2**16, ((v * 2**16).round() + 0.5) / 2**16
-    for name in (name for name in names if size <= LARGEST.get(name, size)):
-        for count in threads:
-            torch.set_num_threads(count)
-            work, unpack = PAIR_SUMS[name](u.requires_grad_(), v.requires_grad_(), gradient, sizes)
-            first, result = timed(work)
+    inputs = u.requires_grad_(), v.requires_grad_(), gradient, sizes
+    for count in threads:
+        torch.set_num_threads(count)
+        works, first = {}, {}
+        for name in (name for name in names if size <= LARGEST.get(name, size)):
+            works[name], unpack = PAIR_SUMS[name](*inputs)
+            first[name], result = timed(works[name])
             expected = expected or unpack(result)
             for got, wanted in zip(unpack(result), expected, strict=True):
                 torch.testing.assert_close(got, wanted, rtol=0, atol=2e-3 * float(wanted.abs().max()))
-            # A call of many seconds is its own best estimate, once an earlier size has compiled the code.
-            slow = name == "KeOps" and size > 4096
-            seconds = first if slow else median_seconds(work)
-            memory = "" if slow or count != threads[0] else f"{peak_bytes(work, device) / 1e6:.0f}"
+        # A call of many seconds is its own best estimate, once an earlier size has compiled the code.
+        repeated = {name: work for name, work in works.items() if name != "KeOps" or size <= 4096}
+        warm = first | dict(zip(repeated, in_turns(repeated.values(), 5), strict=True))
+        for name, seconds in warm.items():
+            memory = f"{peak_bytes(works[name], device) / 1e6:.0f}" if name in repeated and count == threads[0] else ""
             found[name, count] = 1e6 * seconds / len(u)
-            print(
-                f"{size:6}{count:8}  {name:17}{found[name, count]:10.4g}{max(first - seconds, 0):12.1f}{memory:>9}",
-                flush=True,
-            )
+            compiling = max(first[name] - seconds, 0)
+            print(f"{size:6}{count:8}  {name:17}{found[name, count]:10.4g}{compiling:12.1f}{memory:>9}", flush=True)
+    if size >= 64 and {1, 2} <= set(threads):
+        gain = two_thread_gain(PAIR_SUMS["setwise"](*inputs)[0])
+        print(f"N = {size}: two threads are {gain:.2f} times one; target 1.7", "met" if gain >= 1.7 else "MISSED")
     return found
 
 
@@ -73,7 +77,7 @@ def plot(results, threads, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--sizes", nargs="+", type=int, default=[4, 16, 64, 256, 1024, 16384])
+    parser.add_argument("--sizes", nargs="+", type=int, default=[16, 64, 256, 1024, 16384])
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--plot")
@@ -93,10 +97,6 @@ def main():
                     f"N = {size}, {count} threads: {ratio:.1f} times {rival}; target {target}",
                     "met" if ratio >= target else "MISSED",
                 )
-    for size, found in results.items():
-        if size >= 64 and {1, 2} <= set(arguments.threads):
-            ratio = found["setwise", 1] / found["setwise", 2]
-            print(f"N = {size}: two threads are {ratio:.2f} times one; target 1.7", "met" if ratio >= 1.7 else "MISSED")
     if arguments.plot:
         plot(results, arguments.threads[-1], arguments.plot)
 

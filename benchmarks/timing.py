@@ -21,12 +21,25 @@ def timed(work):
     return time.perf_counter() - began, result
 
 
-def median_seconds(work, budget=0.6):
+def median_seconds(work, budget):
     """Return the median time of warm calls, repeated for about ``budget`` seconds."""
     times = [timed(work)[0]]
-    while sum(times) < budget or (len(times) < 3 and times[0] < 1):
+    while sum(times) < budget:
         times.append(timed(work)[0])
     return float(np.median(times))
+
+
+def in_turns(works, rounds=7):
+    """Return each work's median time. They take turns, so that a slow spell of the machine falls on all alike."""
+    return np.median([[median_seconds(work, 0.15) for work in works] for _ in range(rounds)], 0)
+
+
+def two_thread_gain(work):
+    def on(threads):
+        return lambda: (torch.set_num_threads(threads), work())
+
+    one, two = in_turns([on(1), on(2)], 15)
+    return one / two
 
 
 def private_bytes(pid="self"):
