@@ -45,7 +45,7 @@ def _fits(quick: bool, seed: int) -> Iterator[Row]:
     wave, ring = separations.HardWavefunction(_FITTED_N, _FITTED_R), fermions.ring(_FITTED_N)
     samples, steps = (20_000, 200) if quick else (80_000, 600)
 
-    def fitted(model: fermions.Wavefunction, steps: int) -> Row:
+    def fitted(model: fermions.Slater | fermions.Jastrow, steps: int) -> Row:
         fit = fermions.fit_function(
             model, lambda angles: wave(np.exp(1j * angles[..., 0])), steps=steps, samples=samples, seed=seed
         )
