@@ -181,6 +181,51 @@ def test_distance_messages(sizes, device):
     )
 
 
+def full_width(name, offsets):
+    """Return a fast path, its plain twin and their inputs, at the widths that a default network has."""
+    rows = int(offsets[-1])
+    x, places = coarse(rows, 64), (torch.randn(rows, 3) * 20).round()
+    return {
+        "relu": (
+            lambda w, u, v: pair_relu_sum(u, v, offsets, w),
+            lambda w, u, v: reference.pair_relu_sum(u, v, offsets, w),
+            [x, coarse(rows, 64)],
+        ),
+        "rows": (
+            lambda w, x, *p: dense_rows.relu_network_pool(x, layers_of(p), offsets, w, with_max=True),
+            lambda w, x, *p: dense_rows.plain(offsets, True, x, w, *p),
+            [x, coarse(128, 64), coarse(128)],
+        ),
+        "pairs": (
+            lambda w, u, v, *p: dense_pairs.pair_network_sum(u, v, layers_of(p), offsets, w),
+            lambda w, u, v, *p: dense_pairs.plain(offsets, u, v, w, *p),
+            [x, coarse(rows, 64), coarse(64, 64), coarse(64)],
+        ),
+        "distances": (
+            lambda _, h, table: distance.distance_sum(places.to(h), h, table, offsets),
+            lambda _, h, table: distance.plain(offsets, places.to(h), h, table),
+            [x, coarse(68, 64)],
+        ),
+    }[name]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("name", ["relu", "rows", "pairs", "distances"])
+def test_full_widths_with_second_derivatives_and_a_spoiled_set(name, device):
+    offsets = offsets_from_sizes([17, 0, 40, 1])
+    fast, plain, inputs = full_width(name, offsets)
+    weights = torch.randint(1, 4, (58,)) / 2
+    agree(fast, plain, inputs, weights, device)
+
+    def slope(function):
+        return lambda w, x, *rest: torch.autograd.grad(function(w, x, *rest).square().sum(), x, create_graph=True)[0]
+
+    agree(slope(fast), slope(plain), inputs, weights, device)
+    inputs[0][3] = torch.nan
+    spoiled = fast(weights.to(device), *(tensor.to(device) for tensor in inputs)).isnan().cpu()
+    assert torch.equal(spoiled, plain(weights, *inputs).isnan())
+
+
 def test_the_distance_filter_is_scipys_spline():
     from scipy.interpolate import BSpline
 

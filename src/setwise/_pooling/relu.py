@@ -1,6 +1,8 @@
 """`pair_relu_sum`: checks, the choice of kernel, and its place in autograd."""
 
 import functools
+import os
+import shutil
 from importlib.util import find_spec
 from typing import Any
 
@@ -24,7 +26,7 @@ from setwise.errors import InputError
 
 # The set sizes up to which the direct loop beats sorting: by the kernel in float32, and by torch in float64.
 LARGEST_DIRECT = {torch.float32: 176, torch.float64: 2048}
-LARGEST_TRITON = 8192
+LARGEST_TRITON = 4096
 
 
 def pair_relu_sum(u: Tensor, v: Tensor, offsets: Any, weights: Tensor | None = None) -> Tensor:
@@ -75,12 +77,15 @@ def pair_relu_sum(u: Tensor, v: Tensor, offsets: Any, weights: Tensor | None = N
 
 def _suits_triton(u: Tensor, v: Tensor, weights: Tensor | None, sizes: np.ndarray) -> bool:
     fits = u.dtype == torch.float32 and u.numel() > 0 and sizes.max() <= LARGEST_TRITON
-    return bool(fits) and is_eager(u, v, weights) and _has_triton()
+    return bool(fits) and is_eager(u, v, weights) and _triton_runs(u.device)
 
 
 @functools.cache
-def _has_triton() -> bool:
-    return find_spec("triton") is not None
+def _triton_runs(device: torch.device) -> bool:
+    """Triton builds its launchers with a C compiler, and supports NVIDIA GPUs from Ampere on."""
+    compiler = os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")
+    recent = torch.version.cuda is not None and torch.cuda.get_device_capability(device) >= (8, 0)
+    return bool(compiler) and recent and find_spec("triton") is not None
 
 
 class _PairRelu(torch.autograd.Function):
