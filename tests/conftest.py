@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 from dataclasses import dataclass
@@ -7,6 +8,8 @@ import pytest
 # The suite runs one worker a core. Tests of threading ask for their threads themselves.
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ.setdefault(variable, "1")
+# As on the command line: torch and Numba leave a million lasting objects, which are slow to search for cycles.
+gc.set_threshold(200_000, 20, 20)
 
 
 @dataclass

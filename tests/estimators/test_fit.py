@@ -125,7 +125,9 @@ def test_sample_and_class_weights_move_the_probabilities(model):
         assert fitted.predict_proba(sets[:1])[0, 1] == pytest.approx(0.8, abs=0.04)
 
 
-def test_the_metric_is_what_is_optimised():
+def test_the_metric_is_what_is_optimised(monkeypatch):
+    # Boosting would take most of the time, for a baseline that these models do not use.
+    monkeypatch.setattr(baselines, "_MOST_BOOSTED_TREES", 10)
     random = np.random.default_rng(0)
     y = (random.random(9000) < 0.08).astype(int)
     sets = Sets.from_list([random.normal(0.6 * label, 1, (3, 1)) for label in y], target=y)

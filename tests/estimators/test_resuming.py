@@ -1,5 +1,6 @@
 """Fits that are stopped, killed, or spread over real processes."""
 
+import contextlib
 import os
 import signal
 import socket
@@ -13,6 +14,7 @@ import pytest
 from problems import mixed_frame, mixed_sets
 
 from setwise import SetRegressor, load
+from setwise._cli import main
 from setwise._estimators import checkpoint, train
 from setwise._estimators.team import Team
 from setwise.errors import InputError, SetwiseWarning
@@ -43,6 +45,16 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    """The model file of one process that nothing stopped."""
+    folder = tmp_path_factory.mktemp("whole")
+    mixed_frame().write_parquet(folder / "data.parquet")
+    with contextlib.chdir(folder), pytest.raises(SystemExit, match="0"):
+        main(["fit", *FLAGS.split(), "-o", "whole"])
+    return folder / "whole"
+
+
 def wait_for(folder, pattern, process):
     deadline = time.monotonic() + 240
     while not (found := list(folder.glob(pattern))):
@@ -52,7 +64,7 @@ def wait_for(folder, pattern, process):
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
-def test_a_killed_or_interrupted_fit_resumes_to_the_same_bytes(how, folder, cli):
+def test_a_killed_or_interrupted_fit_resumes_to_the_same_bytes(how, folder, whole, cli):
     (folder / "hold").touch()
     process = subprocess.Popen(
         [sys.executable, "driver.py", "fit", *FLAGS.split(), "-o", "stopped"],
@@ -66,8 +78,7 @@ def test_a_killed_or_interrupted_fit_resumes_to_the_same_bytes(how, folder, cli)
     assert checkpoint.load_checkpoint("stopped.checkpoint").current.step >= 30
     assert not load("stopped").summary.complete if how == signal.SIGINT else not (folder / "stopped").exists()
     assert cli("fit", *FLAGS.split(), "-o", "stopped", "--resume").status == 0
-    assert cli("fit", *FLAGS.split(), "-o", "whole").status == 0
-    assert (folder / "stopped").read_bytes() == (folder / "whole").read_bytes()
+    assert (folder / "stopped").read_bytes() == whole.read_bytes()
     assert not list(folder.glob("*.checkpoint"))
 
 
@@ -147,7 +158,7 @@ def test_two_processes_compute_the_gradient_of_one(folder):
     assert torchrun("gradients.py").wait(240) == 0
 
 
-def test_after_a_rank_is_killed_the_job_exits_and_resumes(folder, cli):
+def test_after_a_rank_is_killed_the_job_exits_and_resumes(folder, whole):
     (folder / "hold").touch()
     job = torchrun("driver.py", "fit", *FLAGS.split(), "-o", "shared")
     try:
@@ -159,6 +170,5 @@ def test_after_a_rank_is_killed_the_job_exits_and_resumes(folder, cli):
     assert checkpoint.load_checkpoint("shared.checkpoint").current.step == 30
     resumed = torchrun("-m", "setwise", "fit", *FLAGS.split(), "-o", "shared", "--resume", "--json")
     assert resumed.communicate(timeout=240)[0].count(b'"task"') == 1 and resumed.returncode == 0
-    cli("fit", *FLAGS.split(), "-o", "alone")
     sets = mixed_sets("total")
-    np.testing.assert_allclose(load("shared").predict(sets), load("alone").predict(sets), atol=0.05 * sets.target.std())
+    np.testing.assert_allclose(load("shared").predict(sets), load(whole).predict(sets), atol=0.05 * sets.target.std())

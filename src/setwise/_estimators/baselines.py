@@ -12,6 +12,7 @@ from setwise._model.baselines import Forest, Linear, Trees
 
 # The logit of a class that the training sets lack, relative to the others.
 _ABSENT = -10.0
+_MOST_BOOSTED_TREES = 500
 _MOST_BOOSTED_CLASSES = 100
 _PENALTIES = np.logspace(-4, 5, 19)
 
@@ -90,7 +91,7 @@ def _boost(
     if len(usable) == 0 or (n_classes and not 2 <= len(present) <= _MOST_BOOSTED_CLASSES):
         return [], fit_constant(0, y, weights, n_classes, median=median).bias
     per_round = 1 if n_classes and len(present) == 2 else len(present)
-    rounds = int(np.clip(500 // per_round, 10, 100 if len(y) < 1000 else 200))
+    rounds = int(np.clip(_MOST_BOOSTED_TREES // per_round, 10, 100 if len(y) < 1000 else 200))
     options = {
         "max_iter": rounds,
         "learning_rate": float(np.clip(10 / rounds, 0.08, 0.3)),
