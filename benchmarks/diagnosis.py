@@ -57,10 +57,9 @@ def main():
     parser.add_argument("--jobs", type=int, default=2, help="one-thread runs at once")
     arguments = parser.parse_args()
     began, seeds = time.perf_counter(), list(arguments.seeds)
-    jobs = [("real", name, arguments.folder) for name in ["qm7", *SMALL] if arguments.folder]
-    jobs += [("planted", WIDTH, seed) for seed in seeds[:3]] + [
-        ("planted", case, seed) for case in CASES for seed in seeds
-    ]
+    jobs = [("planted", WIDTH, seed) for seed in seeds[:3]]
+    jobs += [("planted", case, seed) for seed in seeds for case in CASES]
+    jobs += [("real", name, arguments.folder) for name in ["qm7", *SMALL] if arguments.folder]
     with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("spawn")) as pool:
         results = list(zip(jobs, pool.map(run, jobs), strict=True))
     wrong = 0

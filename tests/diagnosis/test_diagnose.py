@@ -6,7 +6,7 @@ import pytest
 
 from setwise import diagnose
 from setwise._diagnosis import laboratory
-from setwise._diagnosis.evidence import Trial, gain, judge
+from setwise._diagnosis.evidence import Trial, gain, judge, least_enough
 from setwise._model.metrics import Truth
 from setwise.datasets import planted
 from setwise.errors import InputError
@@ -60,6 +60,24 @@ def test_verdicts(plain, rich, count, expected):
     assert judge(*trials, 0.05)[:2] == expected
 
 
+@pytest.mark.parametrize(
+    ("scales", "unlucky", "count", "expected"),
+    [
+        ([2, 1.5, 1, 1, 1], None, 4000, ("2", None)),
+        ([3, 2, 1.5, 1.2, 1], None, 4000, ("4", None)),
+        ([2, 1, 1, 1, 1], 1, 4000, ("2", None)),  # One unlucky round leaves the second in doubt, but not the third.
+        ([2, 1.5, 1.2, 1, 1], 3, 4000, ("3", "too few sets")),  # The last has no rival, so it cannot stand in.
+        ([0.95, 1, 1, 1, 1], None, 10, ("0", "too few sets")),  # Being the best by luck shows nothing.
+    ],
+)
+def test_the_least_that_is_enough(scales, unlucky, count, expected):
+    random = np.random.default_rng(0)
+    errors = np.array(scales)[:, None] * (random.normal(size=count) + random.normal(size=(5, count)))
+    if unlucky:
+        errors[unlucky, ::5] *= 2
+    assert least_enough({str(k): trial(row**2) for k, row in enumerate(errors)}, 0.05)[:2] == expected
+
+
 @pytest.fixture
 def brief(monkeypatch):
     """Two rounds of short runs."""
@@ -84,11 +102,19 @@ def test_the_command_claims_nothing_about_noise_and_ends_with_a_fit_that_runs(br
     cli("example", "noise", "-o", "my data.csv", "--sets", 80)
     result = cli("diagnose", "my data.csv", "--target", "target", "--decimal-point", "--report", "page.html", "--json")
     assert result.status == 0 and "Diagnosing" in result.err
-    assert "yes" not in (result.json["pairs"]["verdict"], result.json["feature_learning"]["verdict"])
+    assert {result.json[key]["verdict"] for key in ("pairs", "feature_learning", "size_transfer")} == {"inconclusive"}
     assert result.json["width"]["reason"] == "no network beats a constant"
     page = (tmp_path / "page.html").read_text()
     assert page.count("<img") == 4 and "not theorems" in page
     assert cli(*shlex.split(result.json["command"])[1:], "--epochs", 1, "--members", 1).status == 0
+
+
+@pytest.mark.parametrize("question", ["pairs", "feature_learning", "size_transfer"])
+def test_networks_that_learn_nothing_rule_nothing_out(question, monkeypatch):
+    for method in ("network", "random_features", "baseline"):
+        monkeypatch.setattr(laboratory.Laboratory, method, lambda *_: trial(np.arange(1.0, 201)))
+    finding = getattr(diagnose(planted("closest_pair", 200), questions=question, verbose=False), question)
+    assert finding.headline == "inconclusive (no network beats a constant)" and finding.effect.high < 0.05
 
 
 def test_what_cannot_be_known_is_inconclusive_with_its_reason(cli, tmp_path):

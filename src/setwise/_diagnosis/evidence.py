@@ -85,6 +85,24 @@ def judge(plain: Trial, rich: Trial, min_gain: float) -> tuple[str, str | None, 
     return "inconclusive", "too few sets", effect
 
 
+def least_enough(trials: dict[str, Trial], min_gain: float) -> tuple[str, str | None, Effect]:
+    """Return the first of ever richer trials that is enough, the reason if that is inconclusive, and the effect.
+
+    Each is compared with the best of those after it. It is enough if that gain is within noise or below ``min_gain``,
+    and three times ``min_gain`` is ruled out. Where only the last condition fails, the next trial may stand in.
+    """
+    names = list(trials)
+    effects = [gain(trials[name], trials[best_of(trials, names[k + 1 :] or [name])]) for k, name in enumerate(names)]
+    close = [effect.low <= 0 or effect.value < min_gain for effect in effects]
+    first, best = close.index(True), trials[best_of(trials, names)]
+    for k in range(first, max(min(first + 2, len(names) - 1), first + 1)):
+        if close[k] and effects[k].high <= 3 * min_gain:
+            catching_up = any(trials[name].late_gain > gain(trials[name], best).value for name in names[:first])
+            return names[k], "training not converged" if catching_up else None, effects[k]
+    unsettled = any(trials[name].late_gain > min_gain for name in names[first : first + 2])
+    return names[first], "training not converged" if unsettled else "too few sets", effects[first]
+
+
 def curves_of(trials: dict[str, Trial]) -> dict[str, tuple[list[int], list[float]]]:
     return {name: (list(trial.steps), trial.curve.tolist()) for name, trial in trials.items() if trial.steps}
 

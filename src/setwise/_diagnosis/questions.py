@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from setwise._diagnosis.evidence import Trial, best_of, curves_of, gain, judge
+from setwise._diagnosis.evidence import Trial, best_of, curves_of, gain, judge, least_enough
 from setwise._diagnosis.laboratory import Laboratory
 from setwise._diagnosis.results import Effect, Finding
 
@@ -26,6 +26,18 @@ def _finding(verdict: str | int, text: str, reason: str | None, effect: Effect, 
     )
 
 
+def _unless_unlearned(finding: Finding, constant: Trial, best: Trial) -> Finding:
+    """Networks that have learned nothing agree with each other, whatever the target needs."""
+    if gain(constant, best).low > 0:
+        return finding
+    text = (
+        f"{finding.explanation} But none predicts clearly better than a constant, whose error is {constant.error:.3g}."
+    )
+    return replace(
+        finding, verdict="inconclusive", reason="no network beats a constant", explanation=text, follows=None
+    )
+
+
 def _summaries(lab: Laboratory) -> dict[str, Trial]:
     return {name: lab.baseline(name) for name in ("trees", "linear", "constant")}
 
@@ -41,7 +53,10 @@ def pairs(lab: Laboratory) -> Finding:
         verdict, reason, effect = judge(trials["deepsets"], trials["pairwise"], lab.min_gain)
         single, paired = (trial.error for trial in trials.values())
         text = f"The error is {single:.3g} from single elements and {paired:.3g} with pairs: a gain of {effect}."
-        return _finding(verdict, text, reason, effect, trials | summaries)
+        finding = _finding(verdict, text, reason, effect, trials | summaries)
+        if verdict != "no":
+            return finding
+        return _unless_unlearned(finding, summaries["constant"], trials[best_of(trials, list(trials))])
 
     return _until_converged(attempt)
 
@@ -54,27 +69,19 @@ def width(lab: Laboratory) -> Finding:
         trials = {}
         for count in _WIDTHS:
             recipe = lab.recipe("deepsets", effort=effort, width=count)
-            # Summary statistics would bypass the bottleneck, and dropout would hurt narrow networks most.
-            recipe = replace(recipe, shape=replace(recipe.shape, n_context=n_context), ridge_start=False, dropout=0.0)
+            # Summary statistics would bypass the bottleneck. Dropout and depth would hold narrow networks back most.
+            shape = replace(recipe.shape, n_context=n_context, hidden=recipe.shape.hidden[-2:])
+            recipe = replace(recipe, shape=shape, ridge_start=False, dropout=0.0)
             trials[str(count)] = lab.network(f"width {count}", recipe)
         best = best_of(trials, list(trials))
-        effects = {name: gain(trial, trials[best]) for name, trial in trials.items()}
-        enough = next(name for name, effect in effects.items() if effect.low <= 0 or effect.value < lab.min_gain)
-        effect, narrower = effects[enough], [trials[str(count)] for count in _WIDTHS if count < int(enough)]
-        text = f"The least error, {trials[best].error:.3g}, is at width {best}"
-        text += (
-            ", and no narrower network comes close." if enough == best else f"; it gains {effect} on width {enough}."
-        )
+        enough, reason, effect = least_enough(trials, lab.min_gain)
+        text = f"The least error, {trials[best].error:.3g}, is at width {best}. "
         if enough == str(_WIDTHS[-1]):
-            text += " That is the widest tried, so more may help."
-        reason = None
-        if gain(constant, trials[best]).low <= 0:
-            reason, text = "no network beats a constant", "No width predicts clearly better than a constant."
-        elif effect.high > 3 * lab.min_gain:
-            reason = "too few sets"
-        elif any(trial.late_gain > gain(trial, trials[best]).value for trial in narrower):
-            reason = _NOT_CONVERGED
-        return _finding("inconclusive" if reason else int(enough), text, reason, effect, trials)
+            text += "That is the widest tried, so more may help."
+        else:
+            text += f"Going wider than {enough} gives a gain of {effect}."
+        finding = _finding("inconclusive" if reason else int(enough), text, reason, effect, trials)
+        return _unless_unlearned(finding, constant, trials[best])
 
     return _until_converged(attempt)
 
@@ -104,7 +111,10 @@ def feature_learning(lab: Laboratory) -> Finding:
             f"{trials['S1'].error:.3g} with learned ones (S1): a gain of {effect}. "
             f"Summary statistics reach {trials[summary].error:.3g} ({summary})."
         )
-        return _finding(verdict, text, reason, effect, trials)
+        finding = _finding(verdict, text, reason, effect, trials)
+        if verdict != "no":
+            return finding
+        return _unless_unlearned(finding, summaries["constant"], trials[best_of(trials, ["S1", random])])
 
     return _until_converged(attempt)
 
@@ -126,6 +136,7 @@ def size_transfer(lab: Laboratory) -> Finding:
     )
     if min(min(len(split.train), len(split.held_out)) for split in on_small + on_large) < 5:
         return Finding.unanswered("too few sets", "Some folds hold hardly any small sets, or hardly any large ones.")
+    constant = lab.baseline("constant", on_large)
 
     def attempt(effort: int) -> Finding:
         def trial(name: str, on: list, pooling: str | None) -> Trial:
@@ -145,7 +156,8 @@ def size_transfer(lab: Laboratory) -> Finding:
         if follows:
             text += f" The target follows {_FOLLOWS[best]}; to predict on other sizes, fit with --pooling {best}."
         verdict = {"yes": "no", "no": "yes"}.get(loses, loses)
-        return replace(_finding(verdict, text, reason, effect, trials), follows=follows)
+        finding = replace(_finding(verdict, text, reason, effect, trials), follows=follows)
+        return _unless_unlearned(finding, constant, trials[best]) if verdict == "yes" else finding
 
     return _until_converged(attempt)
 
@@ -154,6 +166,6 @@ def size_transfer(lab: Laboratory) -> Finding:
 ASK: dict[str, tuple[Callable[[Laboratory], Finding], int]] = {
     "pairs": (pairs, 5),
     "feature_learning": (feature_learning, 6),
-    "size_transfer": (size_transfer, 4),
+    "size_transfer": (size_transfer, 5),
     "width": (width, len(_WIDTHS) + 1),
 }
