@@ -3,11 +3,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from problems import mixed_frame, mixed_sets
 
 from setwise import diagnose
 from setwise._diagnosis import laboratory
 from setwise._diagnosis.evidence import Trial, gain, judge, least_enough
+from setwise._diagnosis.narrowing import narrow_start
+from setwise._estimators.options import Options
+from setwise._estimators.problem import pose
+from setwise._estimators.recipes import make_recipe
 from setwise._model.metrics import Truth
+from setwise._model.network import Inputs, Network, TableNetwork
 from setwise.datasets import planted
 from setwise.errors import InputError
 
@@ -95,6 +101,29 @@ def test_pairs_are_found_on_a_pair_target(brief):
 def test_a_sum_is_recognised(brief):
     finding = diagnose(planted("sum", 1000, noise=0.5), questions=["size_transfer"], verbose=False).size_transfer
     assert finding.follows == "sum" and "--pooling sum" in finding.explanation
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_narrow_network_starts_from_the_one_feature_that_a_wide_one_uses(sign):
+    """The wide network is relu(max of sign * first column), among many features that nothing reads."""
+    sets = planted("max", 200)
+    split = next(laboratory.splits(pose(sets, sets.target, "regression", 0), 2, 1, 0))
+    inputs = Inputs.of(*split.problem.training.source.take(split.train), "cpu")
+    shape = replace(make_recipe("deepsets", split.problem, Options(), 100).shape, hidden=(64,))
+    state = {name: tensor.numpy() for name, tensor in TableNetwork(shape).float().state_dict().items()}
+    state["elements.0.weight"][7], state["elements.0.bias"][7] = sign * np.eye(shape.n_features)[0], 10
+    state["skip.weight"][0, 2 * 64 + 7] = sign
+    start = narrow_start(Network(shape, state, *np.zeros((3, 1))), split, 1)
+    features = inputs.batch.values
+    for layer in range(2):
+        features = features.relu() if layer else features
+        features = features @ start[f"elements.{layer}.weight"].T + start[f"elements.{layer}.bias"]
+    assert np.corrcoef(features[:, 0], sign * inputs.batch.values[:, 0])[0, 1] > 0.999
+
+
+def test_widths_on_every_kind_of_column(brief):
+    finding = diagnose(mixed_sets(frame=mixed_frame(200)), questions="width", verbose=False).width
+    assert finding.errors["1"] < 0.5 * np.log(2)
 
 
 def test_the_command_claims_nothing_about_noise_and_ends_with_a_fit_that_runs(brief, cli, tmp_path, monkeypatch):

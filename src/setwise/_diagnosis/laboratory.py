@@ -1,12 +1,14 @@
 """Trains the models that the questions compare, all on the same folds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from setwise._diagnosis.evidence import Trial
+from setwise._diagnosis.narrowing import narrow_start
 from setwise._estimators.baselines import fit_linear
 from setwise._estimators.choose import Chooser
 from setwise._estimators.control import Control
@@ -46,13 +48,22 @@ class Laboratory:
         return replace(recipe, steps=effort * max(round(steps), _LEAST_STEPS))
 
     def network(self, name: str, recipe: Recipe, on: list[Split] | None = None) -> Trial:
-        def train(split: Split) -> Trained:
-            trainer = Trainer(recipe, split, self.control)
-            if not trainer.run(lambda: None):
-                raise OutOfTime
-            return trainer.result()
+        return self._trial(name, lambda split: self._finish(Trainer(recipe, split, self.control)).result(), on)
 
-        return self._trial(name, train, on)
+    def narrowed(self, recipe: Recipe, widths: Sequence[int]) -> dict[str, Trial]:
+        """Train a wide DeepSets, and from its features one of each width."""
+        wide = {}
+        for split in self.splits:
+            self.on_round("features")
+            wide[id(split)] = self._finish(Trainer(recipe, split, self.control)).now.stages[-1]
+
+        def train(width: int, split: Split) -> Trained:
+            hidden = recipe.shape.hidden + (width,) * (width < recipe.shape.hidden[-1])
+            narrow = replace(recipe, shape=replace(recipe.shape, hidden=hidden))
+            start = narrow_start(wide[id(split)], split, width)
+            return self._finish(Trainer(narrow, split, self.control, start=start)).result()
+
+        return {str(width): self._trial(f"width {width}", partial(train, width), None) for width in widths}
 
     def baseline(self, name: str, on: list[Split] | None = None) -> Trial:
         return self._trial(name, lambda split: train_baseline(name, split, median=False), on)
@@ -77,6 +88,11 @@ class Laboratory:
             return Trained((), (x[split.held_out] @ linear.weight + linear.bias)[None])
 
         return self._trial(name, train, None)
+
+    def _finish(self, trainer: Trainer) -> Trainer:
+        if not trainer.run(lambda: None):
+            raise OutOfTime
+        return trainer
 
     def _trial(self, name: str, train: Callable[[Split], Trained], on: list[Split] | None) -> Trial:
         results, used = [], on or self.splits

@@ -66,13 +66,10 @@ def width(lab: Laboratory) -> Finding:
     constant, n_context = lab.baseline("constant"), lab.problem.training.source.preprocessing.features.n_fixed + 1
 
     def attempt(effort: int) -> Finding:
-        trials = {}
-        for count in _WIDTHS:
-            recipe = lab.recipe("deepsets", effort=effort, width=count)
-            # Summary statistics would bypass the bottleneck. Dropout and depth would hold narrow networks back most.
-            shape = replace(recipe.shape, n_context=n_context, hidden=recipe.shape.hidden[-2:])
-            recipe = replace(recipe, shape=shape, ridge_start=False, dropout=0.0)
-            trials[str(count)] = lab.network(f"width {count}", recipe)
+        recipe = lab.recipe("deepsets", effort=effort, width=_WIDTHS[-1])
+        # Summary statistics would bypass the bottleneck, and dropout would hurt narrow networks most.
+        shape = replace(recipe.shape, n_context=n_context, hidden=recipe.shape.hidden[-2:])
+        trials = lab.narrowed(replace(recipe, shape=shape, ridge_start=False, dropout=0.0), _WIDTHS)
         best = best_of(trials, list(trials))
         enough, reason, effect = least_enough(trials, lab.min_gain)
         text = f"The least error, {trials[best].error:.3g}, is at width {best}. "
@@ -167,5 +164,5 @@ ASK: dict[str, tuple[Callable[[Laboratory], Finding], int]] = {
     "pairs": (pairs, 5),
     "feature_learning": (feature_learning, 6),
     "size_transfer": (size_transfer, 5),
-    "width": (width, len(_WIDTHS) + 1),
+    "width": (width, len(_WIDTHS) + 2),
 }

@@ -83,9 +83,17 @@ class Progress:
 
 
 class Trainer:
-    """The network, its optimiser and its batches."""
+    """The network, its optimiser and its batches. ``start`` holds any parameters that do not begin at random."""
 
-    def __init__(self, recipe: Recipe, split: Split, control: Control, progress: Progress | None = None) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        split: Split,
+        control: Control,
+        progress: Progress | None = None,
+        *,
+        start: dict[str, Tensor] | None = None,
+    ) -> None:
         self.recipe, self.split, self.control = recipe, split, control
         self.data = split.problem.training
         self.classify = split.problem.task == "classification"
@@ -93,6 +101,8 @@ class Trainer:
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(split.seed)
             self.module = TableNetwork(recipe.shape).float().to(control.device)
+        if start:
+            self.module.load_state_dict(self.module.state_dict() | start)
         self._standardise_pooled()
         memory = max(recipe.steps / 40, 4)
         self.optimizer = Optimizer(self.module, decay=recipe.decay, memory=memory, orthogonal=recipe.orthogonal)
