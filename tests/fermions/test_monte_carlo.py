@@ -9,7 +9,7 @@ from scipy.signal import lfilter
 
 from setwise import fermions
 from setwise.errors import FitError, FormatError, InputError, SetwiseWarning
-from setwise.fermions._estimate import summarise
+from setwise.fermions._estimate import sample_energy, summarise
 from setwise.fermions._optimiser import Optimiser
 from setwise.fermions._plane_waves import SlaterEnergy
 from setwise.fermions._result import judge
@@ -35,6 +35,15 @@ def test_error_bars_cover_a_known_energy_at_their_rate():
     misses = np.array([(run.energy + (27 / 16) ** 2) / run.standard_error for run in runs])
     assert 27 <= (abs(misses) <= 1).sum() <= 41 and (abs(misses) <= 2).sum() >= 44
     assert abs(misses.mean()) < 0.5
+
+
+@pytest.mark.parametrize(("share", "samples"), [(1.01, 512), (0.99, 1024)])
+def test_a_final_run_goes_on_if_its_error_is_too_large(share, samples):
+    problem = fermions.molecule("He"), Screened(27 / 16)
+    short = fermions.estimate_energy(*problem, samples=512, walkers=32)
+    found = sample_energy(*problem, 512, 32, 0, None, share * short.standard_error)
+    plain = fermions.estimate_energy(*problem, samples=samples, walkers=32)
+    assert (found.samples, found.energy, found.standard_error) == (samples, plain.energy, plain.standard_error)
 
 
 def test_statistics_of_an_autoregressive_chain():

@@ -60,25 +60,51 @@ def estimate_energy(
 
     A plain `Slater` on the Calogero-Sutherland ring has infinite variance, so its energy is computed exactly instead.
     """
+    return sample_energy(system, wavefunction, samples, walkers, seed, on_progress)
+
+
+def sample_energy(
+    system: System,
+    wavefunction: nn.Module,
+    samples: int,
+    walkers: int,
+    seed: int,
+    on_progress: Callable[[float], None] | None,
+    wanted_error: float = math.inf,
+) -> Estimate:
+    """As `estimate_energy`, but go on for as long again if the error comes out above ``wanted_error``."""
     check_match(system, wavefunction)
     rounds = 2 * max(2, math.ceil(whole("samples", samples, 1, 10**9) / (2 * whole("walkers", walkers, 16, 8192))))
     chain = Walkers(system.space, walkers, torch.Generator().manual_seed(whole("seed", seed, 0, 2**63 - 1)))
     chain.equilibrate(wavefunction)
     exact = needs_plane_waves(system, wavefunction)
     rounds = min(rounds, 64) if exact else rounds
-    energies, positions, acceptance = torch.empty(rounds, walkers, dtype=torch.float64), [], 0.0
-    for done in range(rounds):
-        acceptance += chain.advance(wavefunction, _MOVES) / rounds
-        if not exact:
-            energies[done] = local_energy(system, wavefunction, chain.x).real
-        if done % math.ceil(rounds * walkers / _KEPT_POSITIONS) == 0:
-            positions.append(chain.x)
-        if on_progress is not None:
-            on_progress((done + 1) / rounds)
-    if exact:
-        energy = SlaterEnergy(wavefunction)().item()  # type: ignore[arg-type]
-        return Estimate(energy, 0.0, math.inf, math.nan, math.nan, acceptance, 0, 0, torch.cat(positions))
-    return summarise(energies, acceptance, torch.cat(positions))
+    energies: list[Tensor] = []
+    positions: list[Tensor] = []
+    accepted: list[float] = []
+
+    def advance_to(total: int) -> None:
+        for done in range(len(accepted), total):
+            accepted.append(chain.advance(wavefunction, _MOVES))
+            if not exact:
+                energies.append(local_energy(system, wavefunction, chain.x).real.detach())
+            if done < rounds and done % math.ceil(rounds * walkers / _KEPT_POSITIONS) == 0:
+                positions.append(chain.x)
+            if on_progress is not None:
+                on_progress(min((done + 1) / rounds, 1))
+
+    def estimate() -> Estimate:
+        acceptance, kept = sum(accepted) / len(accepted), torch.cat(positions)
+        if exact:
+            energy = SlaterEnergy(wavefunction)().item()  # type: ignore[arg-type]
+            return Estimate(energy, 0.0, math.inf, math.nan, math.nan, acceptance, 0, 0, kept)
+        return summarise(torch.stack(energies), acceptance, kept)
+
+    advance_to(rounds)
+    if (first := estimate()).standard_error <= wanted_error:
+        return first
+    advance_to(2 * rounds)
+    return estimate()
 
 
 def summarise(energies: Tensor, acceptance: float, positions: Tensor) -> Estimate:

@@ -16,7 +16,7 @@ from setwise.errors import InputError, SetwiseWarning
 from setwise.fermions._ansatz import ANSATZE, Slater, Wavefunction
 from setwise.fermions._checks import finite, whole
 from setwise.fermions._derivatives import check_match, trained
-from setwise.fermions._estimate import estimate_energy
+from setwise.fermions._estimate import sample_energy
 from setwise.fermions._optimiser import Optimiser
 from setwise.fermions._plane_waves import SlaterEnergy, crystallise, minimise, needs_plane_waves
 from setwise.fermions._result import GroundState, judge, tolerance
@@ -85,16 +85,20 @@ def ground_state(
             else:
                 history, variance = _train(system, wavefunction, steps, walkers, seed, checkpoint, should_stop)
                 start_energy = history[0] if history else math.nan
-            if samples is None:  # Enough for a third of the tolerance, if every second sample is independent.
-                wanted = 18 * variance / tolerance(system, history[-1]) ** 2 if history else 2**16
-                samples = int(min(max(wanted, 2**15), 2**17))
-            estimate = estimate_energy(
+            wanted_error = math.inf
+            if samples is None and history:  # Enough for a third of the tolerance, if every second one is independent.
+                allowed = tolerance(system, history[-1])
+                samples = int(min(max(18 * variance / allowed**2, 2**15), 2**17))
+                if time.monotonic() < deadline:  # Rare, large local energies can leave that guess too small.
+                    wanted_error = 0.4 * allowed
+            estimate = sample_energy(
                 system,
                 wavefunction,
-                samples=samples,
-                walkers=walkers,
-                seed=seed + 2**62 - 1,
-                on_progress=lambda done: update(_TRAINING_SHARE + (1 - _TRAINING_SHARE) * done, "final run"),
+                samples or 2**16,
+                walkers,
+                seed + 2**62 - 1,
+                lambda done: update(_TRAINING_SHARE + (1 - _TRAINING_SHARE) * done, "final run"),
+                wanted_error,
             )
     converged, statement = judge(system, estimate, history, at_minimum=at_minimum)
     return GroundState(
