@@ -77,7 +77,7 @@ def _curves(fit: Fit, networks: list[str], loss: str) -> Figure:
     training.set(xlabel="step", ylabel="training loss", yscale="log")
     held_out.set(xlabel="step", ylabel=f"held-out {loss}", yscale="log")
     for axis in (training, held_out):
-        axis.legend(frameon=False)
+        axis.legend(framealpha=1, edgecolor="none")  # Opaque, since the baselines run the whole width.
     return figure
 
 
