@@ -9,6 +9,8 @@ from scipy import stats
 from setwise._diagnosis.results import Effect
 from setwise._model.metrics import TINY, Truth
 
+NOT_CONVERGED = "training not converged"
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -76,12 +78,12 @@ def judge(plain: Trial, rich: Trial, min_gain: float) -> tuple[str, str | None, 
     effect = gain(plain, rich)
     if effect.low > 0 and effect.value >= min_gain:
         safe = effect.low > plain.late_gain
-        return ("yes", None, effect) if safe else ("inconclusive", "training not converged", effect)
+        return ("yes", None, effect) if safe else ("inconclusive", NOT_CONVERGED, effect)
     if effect.high < min_gain:
         if 1 - (1 - effect.high) * (1 - rich.late_gain) < min_gain:
             return "no", None, effect
         if rich.late_gain > min_gain / 2:
-            return "inconclusive", "training not converged", effect
+            return "inconclusive", NOT_CONVERGED, effect
     return "inconclusive", "too few sets", effect
 
 
@@ -98,9 +100,9 @@ def least_enough(trials: dict[str, Trial], min_gain: float) -> tuple[str, str | 
     for k in range(first, max(min(first + 2, len(names) - 1), first + 1)):
         if close[k] and effects[k].high <= 3 * min_gain:
             catching_up = any(trials[name].late_gain > gain(trials[name], best).value for name in names[:first])
-            return names[k], "training not converged" if catching_up else None, effects[k]
+            return names[k], NOT_CONVERGED if catching_up else None, effects[k]
     unsettled = any(trials[name].late_gain > min_gain for name in names[first : first + 2])
-    return names[first], "training not converged" if unsettled else "too few sets", effects[first]
+    return names[first], NOT_CONVERGED if unsettled else "too few sets", effects[first]
 
 
 def curves_of(trials: dict[str, Trial]) -> dict[str, tuple[list[int], list[float]]]:

@@ -5,19 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from setwise._diagnosis.evidence import Trial, best_of, curves_of, gain, judge, least_enough
+from setwise._diagnosis.evidence import NOT_CONVERGED, Trial, best_of, curves_of, gain, judge, least_enough
 from setwise._diagnosis.laboratory import Laboratory
 from setwise._diagnosis.results import Effect, Finding
 
 _WIDTHS = (1, 2, 4, 8, 16, 64)
-_NOT_CONVERGED = "training not converged"
 _FOLLOWS = {"sum": "a sum", "mean": "a mean", "max": "an extreme"}
 
 
 def _until_converged(attempt: Callable[[int], Finding]) -> Finding:
     """A short run can rank architectures backwards, so an unsettled one is repeated at three times the length."""
     finding = attempt(1)
-    return attempt(3) if finding.reason == _NOT_CONVERGED else finding
+    return attempt(3) if finding.reason == NOT_CONVERGED else finding
 
 
 def _finding(verdict: str | int, text: str, reason: str | None, effect: Effect, trials: dict[str, Trial]) -> Finding:
