@@ -23,7 +23,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from setwise._tables import limits, read_sets
+from setwise._reading.read import read_sets
+from setwise._sources import limits
 
 RATIO_TARGET = 2.5
 GROWTH_TARGET = 12.0

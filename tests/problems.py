@@ -6,14 +6,14 @@ import polars as pl
 from setwise import SetClassifier, SetRegressor, read_sets
 from setwise._tasks.classification import Classification
 from setwise._tasks.regression import Regression
-from setwise._tasks.task import Truth
+from setwise._tasks.task import WeightedTargets
 
 
 def truth_of(y, weights=None, groups=None):
     """Integers are classes, and anything else is a quantity."""
     task = (Classification if y.dtype.kind == "i" else Regression).of(y, None)
     weights, groups = np.ones(len(y)) if weights is None else weights, np.arange(len(y)) if groups is None else groups
-    return Truth(task, task.encode(y), weights, groups)
+    return WeightedTargets(task, task.encode(y), weights, groups)
 
 
 QUICK = {"members": 1, "epochs": 3, "verbose": False}

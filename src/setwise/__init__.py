@@ -15,7 +15,7 @@ _HOMES = {
     "Sets": "_sets",
     "diagnose": "_diagnosis.run",
     "load": "_model.loading",
-    "read_sets": "_tables",
+    "read_sets": "_reading.read",
 }
 _PACKAGES = ("datasets", "errors", "fermions", "nn", "quantized", "separations", "single_index", "symfunc", "testing")
 
@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from setwise._estimators.api import SetClassifier, SetRegressor
     from setwise._model.loading import load
     from setwise._model.model import Model
+    from setwise._reading.read import read_sets
     from setwise._sets import Sets
-    from setwise._tables import read_sets
 
 
 def __getattr__(name: str) -> Any:

@@ -143,7 +143,7 @@ def test_the_command_claims_nothing_about_noise_and_ends_with_a_fit_that_runs(br
 @pytest.mark.parametrize("question", ["pairs", "feature_learning", "size_transfer"])
 def test_networks_that_learn_nothing_rule_nothing_out(question, monkeypatch):
     for method in ("network", "random_features", "baseline"):
-        monkeypatch.setattr(laboratory.Laboratory, method, lambda *_: trial(np.arange(1.0, 201)))
+        monkeypatch.setattr(laboratory.FoldScorer, method, lambda *_: trial(np.arange(1.0, 201)))
     finding = getattr(diagnose(planted("closest_pair", 200), questions=question, verbose=False), question)
     assert finding.headline == "inconclusive (no network beats a constant)" and finding.effect.high < 0.05
 

@@ -8,10 +8,10 @@ import polars as pl
 import pytest
 
 from setwise import SetClassifier, SetRegressor, Sets, read_sets
+from setwise._audit.copies import EQUAL, with_copies_together
 from setwise._reports.verdict import _verdict
 from setwise._tasks.metrics import Score
 from setwise._tasks.targets import by_id
-from setwise._training.copies import EQUAL, with_copies_together
 from setwise._training.folds import assign_folds
 from setwise._training.setup import make_problem
 from setwise.errors import InputError, SetwiseWarning

@@ -3,7 +3,8 @@ import warnings
 import numpy as np
 import pytest
 
-from setwise._tables import limits, read_sets
+from setwise._reading.read import read_sets
+from setwise._sources import limits
 from setwise.errors import SetwiseWarning
 
 

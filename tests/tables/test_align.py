@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from setwise._build.align import align_columns, match_labels
 from setwise._sets import Column, Sets
-from setwise._tables import align_columns, match_labels
 from setwise.errors import InputError
 
 nan = np.nan

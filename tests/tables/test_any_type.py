@@ -13,8 +13,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from setwise._tables import frame_like, read_sets
-from setwise._tables.summary import summarise
+from setwise._build.identity import frame_like
+from setwise._reading.read import read_sets
+from setwise._reading.summary import summarise
 from setwise.errors import InputError, SetwiseWarning
 
 # More rounds for a longer hunt: SETWISE_TYPES=20 pytest tests/tables/test_any_type.py

@@ -9,8 +9,11 @@ import numpy as np
 import polars as pl
 import pytest
 
+from setwise._build.align import align_columns
+from setwise._build.identity import frame_like, identity_columns
+from setwise._build.write import write_predictions
+from setwise._reading.read import read_sets
 from setwise._sets import Column, Sets
-from setwise._tables import align_columns, frame_like, identity_columns, read_sets, write_predictions
 from setwise.errors import InputError, SetwiseWarning
 
 ROLES = {"time": "day,seen", "cutoff": "at", "weight": "w", "target": "y"}

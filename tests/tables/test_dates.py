@@ -10,8 +10,9 @@ import polars as pl
 import pytest
 import xlsxwriter
 
+from setwise._build.align import align_columns
+from setwise._reading.read import read_sets, read_sets_v1
 from setwise._sets import Column
-from setwise._tables import align_columns, read_sets, read_sets_v1
 from setwise.errors import InputError, SetwiseWarning
 
 DAYS = [
@@ -100,7 +101,7 @@ def test_a_file_spelt_otherwise_than_the_models_keeps_its_own_order():
 
 
 def test_one_late_cell_settles_a_streamed_column(tmp_path, stream, monkeypatch):
-    monkeypatch.setattr("setwise._tables.limits.MAX_CATEGORIES", 5)
+    monkeypatch.setattr("setwise._sources.limits.MAX_CATEGORIES", 5)
     table([f"01/02/2024 {row // 60}:{row % 60:02}" for row in range(400)] + ["01/13/2024"]).write_parquet(
         tmp_path / "t"
     )

@@ -15,7 +15,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from setwise._tables import align_columns, as_sets, limits, read_sets, read_sets_v1
+from setwise._build.align import align_columns
+from setwise._reading.read import read_sets, read_sets_v1
+from setwise._sources import limits
+from setwise._sources.arrays import as_sets
 from setwise.errors import InputError, LimitError, SetwiseWarning
 
 nan = np.nan

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from setwise._tables import limits
+from setwise._sources import limits
 
 TABLE = "Report\njet;pt;kind;top\n007;1000,0;a;1\n007;1000,1;[red]\x1b[2J;1\n7;1000,2;a;0\n7;n/a;;0\n"
 
@@ -43,7 +43,7 @@ def test_reader_flags_arrive_and_errors_exit_with_2(cli, write):
 def test_reading_a_csv_imports_nothing_heavy(write):
     heavy = "{'torch', 'sklearn', 'pandas', 'pyarrow', 'scipy', 'numba', 'fastexcel'}"
     code = (
-        "import sys; from setwise._tables import read_sets; read_sets(sys.argv[1], set='jet'); "
+        "import sys; from setwise import read_sets; read_sets(sys.argv[1], set='jet'); "
         f"print({heavy} & {{*sys.modules}})"
     )
     assert subprocess.check_output([sys.executable, "-c", code, write(TABLE)], text=True).strip() == "set()"

@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 import pytest
 
+from setwise._audit.leaks import find_leaks
+from setwise._reading.read import read_sets
 from setwise._sets import Sets
-from setwise._tables import read_sets
-from setwise._tables.leaks import find_leaks
 from setwise.errors import SetwiseWarning
 
 RNG = np.random.default_rng(0)

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from setwise._tables.summary import summarise
+from setwise._reading.summary import summarise
 from setwise.errors import InputError, SetwiseWarning
 
 # More rounds for a longer hunt: SETWISE_MUTATIONS=5000 pytest tests/tables/test_mutations.py

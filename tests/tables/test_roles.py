@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 import pytest
 
+from setwise._reading.read import read_sets
 from setwise._sets import Column, Roles, Sets
-from setwise._tables import read_sets
 from setwise.errors import InputError, SetwiseWarning
 
 TABLE = (

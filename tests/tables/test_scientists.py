@@ -11,9 +11,11 @@ import pytest
 import uproot
 
 from setwise import SetRegressor
+from setwise._build.align import align_columns
+from setwise._reading.read import read_sets
+from setwise._reading.summary import summarise
 from setwise._sets import Column
-from setwise._tables import align_columns, limits, read_sets
-from setwise._tables.summary import summarise
+from setwise._sources import limits
 from setwise.errors import InputError, MissingExtraError, SetwiseWarning
 
 RNG = np.random.default_rng(0)

@@ -8,9 +8,9 @@ import pandas as pd
 import polars as pl
 import pytest
 
+from setwise._build.identity import frame_like
+from setwise._reading.read import read_sets, read_sets_v1
 from setwise._sets import Roles
-from setwise._tables import frame_like, read_sets
-from setwise._tables.read import read_sets_v1
 from setwise.errors import InputError, SetwiseWarning
 
 nan = np.nan

@@ -8,7 +8,8 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from setwise._tables import as_sets, read_sets
+from setwise._reading.read import read_sets
+from setwise._sources.arrays import as_sets
 from setwise.errors import InputError, LimitError, SetwiseWarning
 
 SIZES = np.array([2, 0, 4, 1])

@@ -13,7 +13,7 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from setwise._tables import read_sets
+from setwise._reading.read import read_sets
 
 IDS = ["007", "07", "7", "1000001", "1000002", "Müller", "Möller", "a b", 'say "x"', "x,y;z", "NA", "-1", "=A1", "1.0"]
 KINDS = ["Na", "C", "café", "two words", "a,b", "211"]

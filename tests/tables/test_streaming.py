@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from setwise._tables import read_sets
+from setwise._reading.read import read_sets
 from setwise.errors import InputError, LimitError
 
 

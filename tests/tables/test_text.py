@@ -6,8 +6,9 @@ import zipfile
 import numpy as np
 import pytest
 
-from setwise._tables import limits, read_sets
-from setwise._tables.summary import summarise
+from setwise._reading.read import read_sets
+from setwise._reading.summary import summarise
+from setwise._sources import limits
 from setwise.errors import InputError, LimitError, SetwiseWarning
 
 nan = np.nan

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from setwise._tables import read_sets
+from setwise._reading.read import read_sets
 from setwise.errors import SetwiseWarning
 
 VALUES = np.random.default_rng(0).normal(size=(90, 5))

@@ -14,7 +14,7 @@ from setwise._learners.registry import LEARNERS
 from setwise._pooling.dense_rows import plain, relu_network_pool
 from setwise._search.plan import make_plan
 from setwise._sets import NarrowRows, SharedRows
-from setwise._tables import limits
+from setwise._sources import limits
 from setwise._training.options import Options
 from setwise._training.setup import make_problem
 

@@ -6,8 +6,10 @@ import numpy as np
 import polars as pl
 import pytest
 
+from setwise._build.align import align_columns
+from setwise._reading.read import read_sets, read_sets_v1
 from setwise._sets import Column
-from setwise._tables import align_columns, limits, read_sets, read_sets_v1
+from setwise._sources import limits
 from setwise.errors import InputError
 
 WORDS = {

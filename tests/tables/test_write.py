@@ -4,7 +4,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from setwise._tables import check_table_path, read_sets, write_predictions
+from setwise._build.write import check_table_path, write_predictions
+from setwise._reading.read import read_sets
 from setwise.errors import OutputError, SetwiseWarning
 
 RISKY = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " =1", "-inf"]

@@ -81,7 +81,7 @@ def _with_flags(command: Command, keys: Iterable[str]) -> Command:
         given = {flag.name.removeprefix("reading_"): arguments.pop(flag.name, None) for flag in added}
         reading = {key: value for key, value in given.items() if value is not None}
         if "tables" in reading:
-            from setwise._tables.read import name_tables
+            from setwise._reading.read import name_tables
 
             reading["tables"] = name_tables(reading["tables"])
         command(reading=reading, **arguments)

@@ -26,9 +26,9 @@ def command(
     from setwise._diagnosis.report import fit_command, write_report
     from setwise._diagnosis.run import diagnose
     from setwise._files import check_output, files_beside
+    from setwise._infer.roles import with_usual_targets
+    from setwise._reading.read import read_sets
     from setwise._render.terminal import say
-    from setwise._tables import read_sets
-    from setwise._tables.roles import with_usual_targets
 
     if report:
         check_output(report, inputs=[data, *files_beside(reading)])

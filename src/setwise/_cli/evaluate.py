@@ -16,8 +16,8 @@ def command(
 ) -> None:
     """Score a saved model on sets with known targets."""
     from setwise._model.loading import load
+    from setwise._reading.read import read_sets
     from setwise._render.terminal import print_table, say
-    from setwise._tables import read_sets
 
     use_threads(threads)
     fitted = load(model)

@@ -18,9 +18,9 @@ def command(
     """Write an example: handwritten digits, a shop's dated log, or a planted problem with a known answer."""
     import shlex
 
+    from setwise._build.write import check_table_path, write_predictions
     from setwise._files import check_output
     from setwise._render.terminal import say
-    from setwise._tables import check_table_path, write_predictions
     from setwise.datasets._table import example_files
 
     check_table_path(output)

@@ -23,9 +23,10 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Write each row's effect on its set's prediction. --json and --report add each set's leading columns."""
+    from setwise._build.write import check_table_path, write_predictions
     from setwise._files import check_output, files_beside
+    from setwise._reading.read import read_sets
     from setwise._render.terminal import counted, say
-    from setwise._tables import check_table_path, read_sets, write_predictions
 
     check_table_path(output)
     check_output(output, inputs=(inputs := [model, data, *files_beside(reading)]))

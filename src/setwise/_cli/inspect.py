@@ -11,7 +11,7 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Show how a file is read: its sets, columns and missing values, and every guess."""
-    from setwise._tables.summary import summarise
+    from setwise._reading.summary import summarise
 
     summary = summarise(data, **reading)
     if as_json:

@@ -31,9 +31,10 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Write one prediction for each set, or for each row if the model was fitted with --per-element."""
+    from setwise._build.write import check_table_path, write_predictions
     from setwise._files import check_output, files_beside
+    from setwise._reading.read import read_sets
     from setwise._render.terminal import counted, say
-    from setwise._tables import check_table_path, read_sets, write_predictions
 
     check_table_path(output)
     check_output(output, inputs=[model, data, *files_beside(reading)])

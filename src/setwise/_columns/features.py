@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from setwise._arrays import Array
+from setwise._build.align import align_columns
 from setwise._columns.category import Category
 from setwise._columns.kind import Cells, ColumnKind
 from setwise._columns.number import Number
@@ -15,7 +16,6 @@ from setwise._columns.registry import KINDS
 from setwise._columns.scaling import GRID, MeasureScales
 from setwise._records import record
 from setwise._sets import Column, Roles, Sets
-from setwise._tables import align_columns
 from setwise.errors import InputError
 
 _FEW_COLUMNS = 16

@@ -8,7 +8,7 @@ from scipy import stats
 
 from setwise._diagnosis.results import Effect
 from setwise._tasks.metrics import TINY
-from setwise._tasks.task import Truth
+from setwise._tasks.task import WeightedTargets
 
 NOT_CONVERGED = "training not converged"
 
@@ -24,7 +24,7 @@ class Trial:
 
     losses: np.ndarray
     steps: tuple[int, ...]
-    truth: Truth
+    truth: WeightedTargets
     folds: np.ndarray
     overlap: float
 

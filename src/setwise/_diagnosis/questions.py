@@ -1,4 +1,4 @@
-"""The four questions. Each takes a `Laboratory` and returns a `Finding`."""
+"""The four questions. Each takes a `FoldScorer` and returns a `Finding`."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from setwise._diagnosis.evidence import NOT_CONVERGED, Trial, best_of, curves_of, gain, judge, least_enough
-from setwise._diagnosis.laboratory import BASELINES, Laboratory, Planned
 from setwise._diagnosis.results import Effect, Finding
+from setwise._diagnosis.scorer import BASELINES, FoldScorer, Planned
 
 _WIDTHS = (1, 2, 4, 8, 16, 64)
 _FOLLOWS = {"sum": "a sum", "mean": "a mean", "max": "an extreme"}
@@ -37,19 +37,19 @@ def _unless_unlearned(finding: Finding, constant: Trial, best: Trial) -> Finding
     )
 
 
-def _summaries(lab: Laboratory) -> dict[str, Planned | Trial]:
-    return {name: lab.baseline(name) for name in BASELINES}
+def _summaries(scorer: FoldScorer) -> dict[str, Planned | Trial]:
+    return {name: scorer.baseline(name) for name in BASELINES}
 
 
-def pairs(lab: Laboratory) -> Finding:
+def pairs(scorer: FoldScorer) -> Finding:
     """DeepSets against the pairwise network of ``fit``."""
-    if lab.sizes.max() < 2:
+    if scorer.sizes.max() < 2:
         return Finding("no", "No set has two elements, so there are no pairs to look at.")
 
     def attempt(effort: int) -> Finding:
-        networks = {name: lab.network(name, lab.recipe(name, effort=effort)) for name in ("deepsets", "pairwise")}
-        trials = lab.run(networks | _summaries(lab))
-        verdict, reason, effect = judge(trials["deepsets"], trials["pairwise"], lab.min_gain)
+        networks = {name: scorer.network(name, scorer.recipe(name, effort=effort)) for name in ("deepsets", "pairwise")}
+        trials = scorer.run(networks | _summaries(scorer))
+        verdict, reason, effect = judge(trials["deepsets"], trials["pairwise"], scorer.min_gain)
         single, paired = (trials[name].error for name in networks)
         text = f"The error is {single:.3g} from single elements and {paired:.3g} with pairs: a gain of {effect}."
         finding = _finding(verdict, text, reason, effect, trials)
@@ -60,18 +60,18 @@ def pairs(lab: Laboratory) -> Finding:
     return _until_converged(attempt)
 
 
-def width(lab: Laboratory) -> Finding:
+def width(scorer: FoldScorer) -> Finding:
     """DeepSets that see nothing but so many pooled features, and the set's own columns and size."""
-    constant = lab.run({"constant": lab.baseline("constant")})["constant"]
-    n_context = lab.problem.preprocessing.n_fixed + 1
+    constant = scorer.run({"constant": scorer.baseline("constant")})["constant"]
+    n_context = scorer.problem.preprocessing.n_fixed + 1
 
     def attempt(effort: int) -> Finding:
-        recipe = lab.recipe("deepsets", effort=effort, width=_WIDTHS[-1])
+        recipe = scorer.recipe("deepsets", effort=effort, width=_WIDTHS[-1])
         # Summary statistics would bypass the bottleneck, and dropout would hurt narrow networks most.
         shape = replace(recipe.shape, n_context=n_context, hidden=recipe.shape.hidden[-2:])
-        trials = lab.run(lab.narrowed(replace(recipe, shape=shape, ridge_start=False, dropout=0.0), _WIDTHS))
+        trials = scorer.run(scorer.narrowed(replace(recipe, shape=shape, ridge_start=False, dropout=0.0), _WIDTHS))
         best = best_of(trials, list(trials))
-        enough, reason, effect = least_enough(trials, lab.min_gain)
+        enough, reason, effect = least_enough(trials, scorer.min_gain)
         text = f"The least error, {trials[best].error:.3g}, is at width {best}. "
         if enough == str(_WIDTHS[-1]):
             text += "That is the widest tried, so more may help."
@@ -83,25 +83,25 @@ def width(lab: Laboratory) -> Finding:
     return _until_converged(attempt)
 
 
-def feature_learning(lab: Laboratory) -> Finding:
+def feature_learning(scorer: FoldScorer) -> Finding:
     """S1 against the better of S2 and S3, at the widths of section 3.6 in Zweig's thesis."""
-    n_context = lab.problem.preprocessing.n_fixed + 1
+    n_context = scorer.problem.preprocessing.n_fixed + 1
 
     def measure(kind: str, first: int, second: int, effort: int = 1) -> Planned:
-        recipe = lab.recipe("measure", effort=effort)
+        recipe = scorer.recipe("measure", effort=effort)
         shape = replace(recipe.shape, encoder=kind, channels=first, hidden=(second,), n_context=n_context)
         recipe = replace(recipe, shape=shape, ridge_start=False)
-        return lab.random_features(kind, recipe) if kind == "S3" else lab.network(kind, recipe)
+        return scorer.random_features(kind, recipe) if kind == "S3" else scorer.network(kind, recipe)
 
     frozen: Planned | Trial = measure("S3", 1000, 1000)
 
     def attempt(effort: int) -> Finding:
         nonlocal frozen
         networks = {"S1": measure("S1", 100, 100, effort), "S2": measure("S2", 1000, 100, effort), "S3": frozen}
-        trials = lab.run(networks | _summaries(lab))
+        trials = scorer.run(networks | _summaries(scorer))
         frozen = trials["S3"]
         random, summary = best_of(trials, ["S2", "S3"]), best_of(trials, ["trees", "linear"])
-        verdict, reason, effect = judge(trials[random], trials["S1"], lab.min_gain)
+        verdict, reason, effect = judge(trials[random], trials["S1"], scorer.min_gain)
         text = (
             f"The error is {trials[random].error:.3g} with random features ({random}) and "
             f"{trials['S1'].error:.3g} with learned ones (S1): a gain of {effect}. "
@@ -115,9 +115,9 @@ def feature_learning(lab: Laboratory) -> Finding:
     return _until_converged(attempt)
 
 
-def size_transfer(lab: Laboratory) -> Finding:
+def size_transfer(scorer: FoldScorer) -> Finding:
     """Networks with one kind of pooling, trained on the smaller half, against one trained on the larger half."""
-    sizes = lab.problem.training.source.masses
+    sizes = scorer.problem.training.source.masses
     middle = np.median(sizes)
     small = sizes <= middle if (sizes > middle).mean() >= (sizes < middle).mean() else sizes < middle
     if min(small.mean(), (~small).mean()) < 0.15 or sizes[~small].mean() < 1.3 * sizes[small].mean():
@@ -125,24 +125,24 @@ def size_transfer(lab: Laboratory) -> Finding:
     on_small, on_large = (
         [
             replace(split, train=split.train[side[split.train]], held_out=split.held_out[~small[split.held_out]])
-            for split in lab.splits
+            for split in scorer.splits
         ]
         for side in (small, ~small)
     )
     if min(min(len(split.train), len(split.held_out)) for split in on_small + on_large) < 5:
         return Finding.unanswered("too few sets", "Some folds hold hardly any small sets, or hardly any large ones.")
-    constant = lab.run({"constant": lab.baseline("constant", on_large)})["constant"]
+    constant = scorer.run({"constant": scorer.baseline("constant", on_large)})["constant"]
 
     def attempt(effort: int) -> Finding:
         def trial(name: str, on: list, pooling: str | None) -> Planned:
-            recipe = lab.recipe("deepsets", effort=effort, pooling=pooling)
-            return lab.network(name, replace(recipe, steps=recipe.steps * 2 // 3), on)
+            recipe = scorer.recipe("deepsets", effort=effort, pooling=pooling)
+            return scorer.network(name, replace(recipe, steps=recipe.steps * 2 // 3), on)
 
         pooled = {kind: trial(f"{kind} pooling", on_small, kind) for kind in _FOLLOWS}
-        trials = lab.run(pooled | {"trained on large": trial("large sets", on_large, None)})
+        trials = scorer.run(pooled | {"trained on large": trial("large sets", on_large, None)})
         best, second, _ = sorted(_FOLLOWS, key=lambda kind: trials[kind].error)
         reference = trials["trained on large"]
-        loses, reason, effect = judge(trials[best], reference, lab.min_gain)
+        loses, reason, effect = judge(trials[best], reference, scorer.min_gain)
         follows = best if loses != "yes" and gain(trials[second], trials[best]).low > 0 else None
         text = (
             f"On sets of more than {sizes[small].max():g} elements, {best} pooling trained on the smaller sets "
@@ -159,7 +159,7 @@ def size_transfer(lab: Laboratory) -> Finding:
 
 
 # Each question, and how many models it trains if all converge at once.
-ASK: dict[str, tuple[Callable[[Laboratory], Finding], int]] = {
+ASK: dict[str, tuple[Callable[[FoldScorer], Finding], int]] = {
     "pairs": (pairs, 5),
     "feature_learning": (feature_learning, 6),
     "size_transfer": (size_transfer, 5),

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from setwise._diagnosis.laboratory import Laboratory, OutOfTime
 from setwise._diagnosis.questions import ASK
 from setwise._diagnosis.results import QUESTIONS, Diagnosis, Finding
+from setwise._diagnosis.scorer import FoldScorer, OutOfTime
 from setwise._files import PathLike, check_output
 from setwise._search.pool.pool import Pool
-from setwise._tables import as_sets
+from setwise._sources.arrays import as_sets
 from setwise._tasks.registry import guess_task
 from setwise._tasks.targets import target_of
 from setwise._training.audit import announce
@@ -75,13 +75,13 @@ def diagnose(
         problem = make_problem(sets[sample], target[sample], task, seed)
         # The reader has warned of the columns of a table, and what remains is about copies.
         announce(problem.findings, sets[sample] if y is None and sets.roles.set else None)
-        lab, n_groups = Laboratory(problem, pool, min_gain), len(np.unique(problem.training.truth.groups))
+        scorer, n_groups = FoldScorer(problem, pool, min_gain), len(np.unique(problem.training.truth.groups))
         asked = [key for key in ASK if key in questions]
-        ends = np.cumsum([0] + [ASK[key][1] * len(lab.splits) for key in asked])
+        ends = np.cumsum([0] + [ASK[key][1] * len(scorer.splits) for key in asked])
         for key, first, last in zip(asked, ends, ends[1:], strict=False):
             rounds = count(first + 1)
-            lab.on_round = lambda name: control.show(min(next(rounds), last) / ends[-1], f"{key}: {name}")  # noqa: B023
-            findings[key] = _answer(key, lab, n_groups)
+            scorer.on_round = lambda name: control.show(min(next(rounds), last) / ends[-1], f"{key}: {name}")  # noqa: B023
+            findings[key] = _answer(key, scorer, n_groups)
         control.show(1.0, "")
     error = "log_loss" if problem.task.labels else "rmse"
     options = _options(findings)
@@ -93,12 +93,12 @@ def diagnose(
     return diagnosis
 
 
-def _answer(key: str, lab: Laboratory, n_groups: int) -> Finding:
+def _answer(key: str, scorer: FoldScorer, n_groups: int) -> Finding:
     if n_groups < _LEAST_GROUPS:
         needs = f"A comparison needs {_LEAST_GROUPS} independent sets or groups, and there are {n_groups}."
         return Finding.unanswered("too few sets", needs)
     try:
-        return ASK[key][0](lab)
+        return ASK[key][0](scorer)
     except OutOfTime:
         return Finding.unanswered("out of time", "The run was stopped before this question was answered.")
     except LimitError as error:

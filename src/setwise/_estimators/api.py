@@ -12,16 +12,18 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags, TransformerTags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from setwise._build.align import match_labels
+from setwise._build.identity import with_boolean_target
 from setwise._estimators.fit import Data, Files, fit
 from setwise._files import PathLike
+from setwise._infer.roles import with_usual_targets
 from setwise._model.inputs import is_table
+from setwise._reading.read import read_sets, read_sets_v1
 from setwise._reports.importance import Importance
 from setwise._reports.verdict import show_summary
 from setwise._sets import Sets
-from setwise._tables import as_sets, match_labels, read_sets, read_sets_v1
-from setwise._tables.identity import with_boolean_target
-from setwise._tables.names import Names
-from setwise._tables.roles import with_usual_targets
+from setwise._sources.arrays import as_sets
+from setwise._sources.names import Names
 from setwise._tasks.classification import one_label_each
 from setwise._tasks.targets import answers_of, by_id, checked_sample_weights, source_order, target_names, without_strays
 from setwise._tasks.task import ClassWeight

@@ -6,9 +6,9 @@ from typing import Any
 
 from setwise._estimators.fit import Data, Files, fit
 from setwise._files import files_beside
+from setwise._infer.roles import with_usual_targets
 from setwise._model.summary import FitSummary
-from setwise._tables import read_sets, read_sets_v1
-from setwise._tables.roles import with_usual_targets
+from setwise._reading.read import read_sets, read_sets_v1
 from setwise._training.options import Options
 from setwise._training.processes import launched_group
 from setwise.errors import InputError

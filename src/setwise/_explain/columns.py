@@ -9,7 +9,7 @@ from setwise._arrays.hashes import mixed
 from setwise._columns.features import Features
 from setwise._columns.number import Number
 from setwise._columns.preprocessing import chunks
-from setwise._explain.effects import Subject
+from setwise._explain.effects import ExplainedModel
 from setwise._explain.removals import MOST_ROWS
 from setwise._explain.tables import block_name, blocks_of, column_names, put_together, taken_apart, weights_of
 from setwise._sets import Sets, offsets_from_sizes
@@ -21,7 +21,7 @@ _NEGLIGIBLE = 0.01
 
 
 def leading_columns(
-    subject: Subject, sets: Sets, effects: list[np.ndarray], asked: np.ndarray
+    subject: ExplainedModel, sets: Sets, effects: list[np.ndarray], asked: np.ndarray
 ) -> list[dict[str, float]]:
     """Return, for each of a bounded chunk of sets, its leading columns and their effects on output ``asked``.
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from setwise._columns.novelty import Novelty
+from setwise._audit.novelty import Novelty
 from setwise._columns.preprocessing import Preprocessing
 from setwise._columns.view import View
 from setwise._explain.removals import Value, removal_effects
@@ -24,7 +24,7 @@ _STEPS = 24
 
 
 @dataclass(frozen=True)
-class Subject:
+class ExplainedModel:
     """The model to explain. ``usual`` is its best constant prediction, and ``factors`` its rule for deciding."""
 
     preprocessing: Preprocessing
@@ -67,7 +67,7 @@ def _(member: Network, view: View, slopes: np.ndarray, usual: np.ndarray) -> Tra
     return Traced(*traced_network(member, view, slopes))
 
 
-def row_effects(subject: Subject, sets: Sets, novelty: Novelty) -> tuple[np.ndarray, list[np.ndarray]]:
+def row_effects(subject: ExplainedModel, sets: Sets, novelty: Novelty) -> tuple[np.ndarray, list[np.ndarray]]:
     """Return the predictions for a bounded chunk of sets, and each table's effects, of shape (rows, questions)."""
     preprocessing, given = subject.preprocessing, taken_apart(subject.preprocessing, sets)
     counted = [(weights_of(table) > 0) | table.roles.per_element for table in given]
@@ -81,7 +81,7 @@ def row_effects(subject: Subject, sets: Sets, novelty: Novelty) -> tuple[np.ndar
     return predicted, effects
 
 
-def _of_sets(subject: Subject, tables: list[Sets], view: View) -> tuple[np.ndarray, list[np.ndarray]]:
+def _of_sets(subject: ExplainedModel, tables: list[Sets], view: View) -> tuple[np.ndarray, list[np.ndarray]]:
     task, usual = subject.task, _unlinked(subject.task, subject.usual)
     outputs = [
         np.mean([member.outputs(view) for member in part.members], 0) / part.temperature + part.offset
@@ -108,7 +108,7 @@ def _of_sets(subject: Subject, tables: list[Sets], view: View) -> tuple[np.ndarr
     return predicted, effects
 
 
-def _of_elements(subject: Subject, tables: list[Sets], view: View) -> tuple[np.ndarray, list[np.ndarray]]:
+def _of_elements(subject: ExplainedModel, tables: list[Sets], view: View) -> tuple[np.ndarray, list[np.ndarray]]:
     """A row's effect is its own prediction less the usual one. Rows of further tables push their set's mean."""
     predicted = subject.predict(view)
     own = np.take_along_axis(predicted - subject.usual, subject.questions(predicted), 1)

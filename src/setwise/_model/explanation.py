@@ -5,12 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from setwise._columns.novelty import Novelty
+from setwise._audit.novelty import Novelty
+from setwise._build.identity import identity_columns
 from setwise._columns.preprocessing import MAIN, chunks, tables_of
 from setwise._explain.columns import leading_columns
-from setwise._explain.effects import Subject, row_effects
+from setwise._explain.effects import ExplainedModel, row_effects
 from setwise._sets import Sets, rows_of
-from setwise._tables import identity_columns
 from setwise._tasks.targets import id_keys, source_order
 from setwise._tasks.task import Task
 from setwise.errors import InputError
@@ -26,7 +26,7 @@ class Explanation:
         asked: The output that each set's `effect` is about: its class, its likeliest label, or the first target.
     """
 
-    subject: Subject
+    subject: ExplainedModel
     sets: Sets
     targets: tuple[str, ...]
     predicted: np.ndarray
@@ -34,7 +34,7 @@ class Explanation:
     asked: np.ndarray
 
     @classmethod
-    def of(cls, subject: Subject, sets: Sets, targets: tuple[str, ...]) -> Self:
+    def of(cls, subject: ExplainedModel, sets: Sets, targets: tuple[str, ...]) -> Self:
         novelty = Novelty(subject.preprocessing, sets)
         each, effects = zip(*(row_effects(subject, sets[chunk], novelty) for chunk in chunks(sets)), strict=True)
         novelty.warn()

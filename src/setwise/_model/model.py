@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from setwise._build.identity import frame_like
 from setwise._columns.preprocessing import Preprocessing
 from setwise._columns.view import View
-from setwise._explain.effects import Subject
+from setwise._explain.effects import ExplainedModel
 from setwise._explain.embeddings import embedded, scale_features
 from setwise._files import PathLike, load_archive
 from setwise._model import decisions, version1
 from setwise._model.explanation import Explanation, named_places
 from setwise._model.parts import Fitted, Part, blended
-from setwise._model.predictor import Beside, Predictor
+from setwise._model.predictor import ExtraOutput, Predictor
 from setwise._model.summary import FitSummary
 from setwise._records import decode_tree, must_be_whole, record, save_tree
 from setwise._sets import Roles, Sets
-from setwise._tables import frame_like
 from setwise._tasks.intervals import Spread
 from setwise._tasks.task import Task
 from setwise._training.control import checked_device
@@ -129,8 +129,8 @@ class Model(Predictor):
     def _predicted(self, sets: Sets, view: View) -> np.ndarray:
         return blended(self._parts, self._task, view)
 
-    def _beside(self, interval: float | None, embeddings: bool) -> dict[str, Beside]:
-        more: dict[str, Beside] = {}
+    def _beside(self, interval: float | None, embeddings: bool) -> dict[str, ExtraOutput]:
+        more: dict[str, ExtraOutput] = {}
         if interval is not None:
             decisions.check_interval(self._task, self._spreads, interval)
             more["half"] = lambda view, p: decisions.half_widths(self._spreads, scale_features(view), p, interval)
@@ -140,7 +140,7 @@ class Model(Predictor):
 
     def _explained(self, sets: Sets, only: Any, device: str) -> Explanation:
         fitted = self._preprocessing, self._task, self._parts, self._constant, self._class_factors
-        subject = Subject(*fitted, partial(blended, self._parts, self._task), checked_device(device))
+        subject = ExplainedModel(*fitted, partial(blended, self._parts, self._task), checked_device(device))
         self._preprocessing.view(sets[:0])  # It names a table or the cutoffs, if they are missing.
         chosen = sets if only is None else sets[np.sort(named_places(sets, only))]
         return Explanation.of(subject, chosen, self.roles.target)

@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from setwise._columns.novelty import Novelty
+from setwise._audit.novelty import Novelty
+from setwise._build.identity import frame_like, identity_columns
 from setwise._columns.preprocessing import MAIN, Preprocessing, chunks
 from setwise._columns.view import View
 from setwise._model import decisions
 from setwise._model.inputs import is_table
 from setwise._model.summary import Evaluation
+from setwise._reading.read import read_sets
 from setwise._sets import Column, Roles, Sets
-from setwise._tables import as_sets, frame_like, identity_columns, read_sets
+from setwise._sources.arrays import as_sets
 from setwise._tasks.targets import (
     answers_of,
     checked_groups,
@@ -27,7 +29,7 @@ from setwise._tasks.task import Task
 from setwise.errors import InputError
 
 # Something more to compute from a chunk's view and predictions.
-Beside = Callable[[View, np.ndarray], np.ndarray]
+ExtraOutput = Callable[[View, np.ndarray], np.ndarray]
 
 
 class Predictor:
@@ -168,7 +170,7 @@ class Predictor:
         """Return the probabilities, or the targets, with shape (n_sets, outputs)."""
         return self._computed(sets, device)[0]
 
-    def _computed(self, sets: Sets, device: str, *more: Beside) -> list[np.ndarray]:
+    def _computed(self, sets: Sets, device: str, *more: ExtraOutput) -> list[np.ndarray]:
         """Return `_expected`, and then what ``more`` makes of each chunk's view and predictions."""
         place, novelty, results = self._place(device), Novelty(self._preprocessing, sets), []
         for chunk in self._chunks(sets):
@@ -188,6 +190,6 @@ class Predictor:
     def _predicted(self, sets: Sets, view: View) -> np.ndarray:
         raise NotImplementedError
 
-    def _beside(self, interval: float | None, embeddings: bool) -> dict[str, Beside]:
+    def _beside(self, interval: float | None, embeddings: bool) -> dict[str, ExtraOutput]:
         """Return how to compute the ``half`` widths of intervals, and the ``vectors``, if they are asked for."""
         raise NotImplementedError

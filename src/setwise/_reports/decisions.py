@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from setwise._render.figures import label, panel, series_style
 from setwise._render.page import Page, Shaded
 from setwise._tasks.metrics import positive_or_nan
-from setwise._tasks.task import Truth
+from setwise._tasks.task import WeightedTargets
 
 _MOST_CURVES = 6
 _MOST_CLASSES = 20
@@ -36,7 +36,9 @@ class Question:
         return flagged.sum() / total, precision, flagged @ self.has / self.positives, precision * total / self.positives
 
 
-def add_decisions(page: Page, truth: Truth, predicted: np.ndarray, decided: np.ndarray, names: list[str]) -> None:
+def add_decisions(
+    page: Page, truth: WeightedTargets, predicted: np.ndarray, decided: np.ndarray, names: list[str]
+) -> None:
     """``names`` are those of the classes, or of the labels."""
     task, several = truth.task, truth.y.ndim == 2
     has = truth.y > 0 if several else truth.y[:, None] == np.arange(len(names))

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from setwise._model.explanation import row_numbers, set_names
+from setwise._reading.read import read_sets
 from setwise._sets import Column, Roles, Sets
-from setwise._tables import read_sets
-from setwise._tables.formats import open_table
-from setwise._tables.table import Reading
+from setwise._sources.opening import open_table
+from setwise._sources.table import Reading
 from setwise.errors import InputError
 
 _AXES = (("x", "y"), ("longitude", "latitude"), ("lon", "lat"), ("lng", "lat"), ("col", "row"), ("eta", "phi"))

@@ -5,6 +5,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
+from setwise._build.identity import identity_columns
 from setwise._columns.preprocessing import tables_of
 from setwise._files import PathLike
 from setwise._model.explanation import Explanation, output_names, row_numbers
@@ -12,8 +13,7 @@ from setwise._render.figures import label, panel
 from setwise._render.page import Page, Shaded
 from setwise._reports.places import Places, places_of
 from setwise._sets import Column, Sets
-from setwise._tables import identity_columns
-from setwise._tables.dates import moment_text, moments
+from setwise._sources.spelling.dates import moment_text, moments
 
 MOST_SETS = 50
 _SAMPLE = 6

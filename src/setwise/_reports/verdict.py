@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from setwise._arrays import Segments
+from setwise._audit.copies import EQUAL
 from setwise._learners.integer.formats import size_of
 from setwise._learners.networks.size import network_size
 from setwise._model.summary import FitSummary
@@ -15,7 +16,6 @@ from setwise._search.portfolio import BASELINES
 from setwise._search.search import Search
 from setwise._tasks.metrics import Score, summarise
 from setwise._tasks.task import THIN
-from setwise._training.copies import EQUAL
 
 
 def summarise_fit(found: Search) -> tuple[FitSummary, np.ndarray, np.ndarray]:

@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from setwise._learners.learner import Trained
 from setwise._tasks.classification import softmax
 from setwise._tasks.metrics import summarise
-from setwise._tasks.task import Truth
+from setwise._tasks.task import WeightedTargets
 from setwise._training.folds import assign_folds
 from setwise._training.problem import Split
 
@@ -34,7 +34,7 @@ class Chooser:
     """Holds every candidate's outputs, of shape (stages, sets, outputs), on the same held-out sets."""
 
     def __init__(
-        self, outputs: Mapping[str, np.ndarray], eligible: list[str], truth: Truth, weights: np.ndarray
+        self, outputs: Mapping[str, np.ndarray], eligible: list[str], truth: WeightedTargets, weights: np.ndarray
     ) -> None:
         self.outputs, self.eligible, self.truth, self.weights, self.task = outputs, eligible, truth, weights, truth.task
         self._temperatures = {name: np.ones(1) if name == "constant" else self.task.temperatures for name in outputs}
@@ -115,7 +115,7 @@ class Chooser:
     ) -> dict[str, np.ndarray]:
         return {name: self._linked(out[stage[name], among], temperature[name]) for name, out in self.outputs.items()}
 
-    def _shares(self, each: Mapping[str, np.ndarray], truth: Truth, weights: np.ndarray) -> dict[str, float]:
+    def _shares(self, each: Mapping[str, np.ndarray], truth: WeightedTargets, weights: np.ndarray) -> dict[str, float]:
         """Maximise the likelihood of the blend, under a Dirichlet prior."""
         if len(self.eligible) == 1:
             return {self.eligible[0]: 1.0}
@@ -132,7 +132,7 @@ class Chooser:
         return {self.eligible[k]: float(shares[k] / shares[kept].sum()) for k in order if kept[k]}
 
     def _clearly_better(
-        self, each: Mapping[str, np.ndarray], factors: Mapping[str, np.ndarray], truth: Truth
+        self, each: Mapping[str, np.ndarray], factors: Mapping[str, np.ndarray], truth: WeightedTargets
     ) -> str | None:
         """Return a candidate that beats the blend on the metric itself by two standard errors, if one does."""
         draws, names = truth.draws(40), ("model", *self.eligible)

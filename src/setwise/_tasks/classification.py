@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from setwise._arrays import Array, Segments
+from setwise._build.align import match_labels
 from setwise._records import record
-from setwise._tables import match_labels
-from setwise._tasks.task import THIN, ClassWeight, Task, Truth
+from setwise._tasks.task import THIN, ClassWeight, Task, WeightedTargets
 from setwise.errors import InputError, LimitError, SetwiseWarning, check_word
 
 MOST_CLASSES = 1000
@@ -142,7 +142,7 @@ class Classification(Task):
     def link(self, outputs: Array) -> Array:
         return softmax(outputs)
 
-    def doubts(self, truth: Truth, predicted: np.ndarray, training: Truth, unit: str) -> list[str]:
+    def doubts(self, truth: WeightedTargets, predicted: np.ndarray, training: WeightedTargets, unit: str) -> list[str]:
         counts = np.bincount(truth.y, minlength=self.n_outputs)
         # With many classes a rare one weighs little, so it is all but the commonest that count.
         if (others := len(truth.y) - counts.max()) >= LEAST_OF_A_CLASS:
@@ -160,7 +160,7 @@ class Classification(Task):
     def network_losses(self, outputs: Any, y: Any) -> Any:
         return -outputs.log_softmax(1).gather(1, y[:, None])[:, 0]
 
-    def decision_factors(self, predicted: np.ndarray, truth: Truth, emphasis: np.ndarray) -> np.ndarray:
+    def decision_factors(self, predicted: np.ndarray, truth: WeightedTargets, emphasis: np.ndarray) -> np.ndarray:
         """Return what to multiply probabilities by before taking the largest."""
         if self.metric not in ("balanced_accuracy", "f1"):
             return np.ones(self.n_outputs)

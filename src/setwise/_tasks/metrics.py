@@ -41,7 +41,7 @@ class Score:
 
 
 def summarise(values: np.ndarray) -> Score:
-    """Turn a metric under `Truth.draws` into a `Score`."""
+    """Turn a metric under `WeightedTargets.draws` into a `Score`."""
     finite = values[1:][np.isfinite(values[1:])]
     return Score(float(values[0]), float(finite.std(ddof=1)) if len(finite) > 1 else float("nan"))
 

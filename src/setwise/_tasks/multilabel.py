@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 
 from setwise._arrays import Array
+from setwise._build.align import match_labels
 from setwise._records import record
-from setwise._tables import match_labels
 from setwise._tasks.classification import LEAST_CHANCE, LEAST_OF_A_CLASS, Classification, f1_threshold, too_few
-from setwise._tasks.task import ClassWeight, Task, Truth
+from setwise._tasks.task import ClassWeight, Task, WeightedTargets
 from setwise.errors import InputError
 
 _BINARY = Classification("auc", (0, 1))
@@ -74,7 +74,7 @@ class Multilabel(Task):
     def link(self, outputs: Array) -> Array:
         return 1 / (1 + np.exp(-np.clip(outputs, -50, 50)))
 
-    def doubts(self, truth: Truth, predicted: np.ndarray, training: Truth, unit: str) -> list[str]:
+    def doubts(self, truth: WeightedTargets, predicted: np.ndarray, training: WeightedTargets, unit: str) -> list[str]:
         """A metric is a mean over labels, which a few rare ones hardly move."""
         scarce = int((np.minimum(truth.y.sum(0), (1 - truth.y).sum(0)) < LEAST_OF_A_CLASS).sum())
         count = f"{scarce} of the {self.count} labels have, or lack, fewer than {LEAST_OF_A_CLASS} of those held out"
@@ -86,7 +86,7 @@ class Multilabel(Task):
     def network_losses(self, outputs: Any, y: Any) -> Any:
         return (outputs.logaddexp(outputs.new_zeros(())) - outputs * y).sum(1)
 
-    def decision_factors(self, predicted: np.ndarray, truth: Truth, emphasis: np.ndarray) -> np.ndarray:
+    def decision_factors(self, predicted: np.ndarray, truth: WeightedTargets, emphasis: np.ndarray) -> np.ndarray:
         """Return each label's threshold."""
         if self.metric == "f1":
             return np.array([f1_threshold(chances, truth.weights) for chances in predicted.T])

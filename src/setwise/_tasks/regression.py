@@ -9,7 +9,7 @@ import numpy as np
 from setwise._arrays import Array
 from setwise._records import record
 from setwise._tasks.metrics import TINY, TWEEDIE_POWER, deviance
-from setwise._tasks.task import THIN, ClassWeight, Task, Truth
+from setwise._tasks.task import THIN, ClassWeight, Task, WeightedTargets
 from setwise.errors import InputError
 
 # The losses under which a learner fits the logarithm of the mean.
@@ -66,7 +66,7 @@ class Regression(Task):
     def link(self, outputs: Array) -> Array:
         return outputs if self.floor is None or self.floor.all() else np.where(outputs < self.floor, 0, outputs)
 
-    def doubts(self, truth: Truth, predicted: np.ndarray, training: Truth, unit: str) -> list[str]:
+    def doubts(self, truth: WeightedTargets, predicted: np.ndarray, training: WeightedTargets, unit: str) -> list[str]:
         """A few held-out sets may miss the tail altogether, so the training targets are looked at too."""
         if len(truth.y) < _LEAST_SETS:
             return [

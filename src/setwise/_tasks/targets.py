@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from setwise._build.identity import identity_columns
 from setwise._sets import Sets
-from setwise._tables import identity_columns
 from setwise.errors import InputError, SetwiseWarning
 
 

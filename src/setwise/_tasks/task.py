@@ -1,4 +1,4 @@
-"""`Task`: all that depends on what kind of thing is predicted, and `Truth`, which predictions are held against."""
+"""`Task`: all that depends on what is predicted, and `WeightedTargets`, which predictions are held against."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -102,7 +102,9 @@ class Task:
         """Return the predictions for rows, once those of one set have been made to agree."""
         return predicted
 
-    def doubts(self, truth: "Truth", predicted: np.ndarray, training: "Truth", unit: str) -> list[str]:
+    def doubts(
+        self, truth: "WeightedTargets", predicted: np.ndarray, training: "WeightedTargets", unit: str
+    ) -> list[str]:
         """Return why held-out scores are less sure than their standard errors say, each starting with `THIN`.
 
         ``unit`` is what has a target: ``sets`` or ``rows``.
@@ -121,7 +123,7 @@ class Task:
         """Return the training loss of each row of a torch tensor."""
         raise NotImplementedError
 
-    def decision_factors(self, predicted: np.ndarray, truth: "Truth", emphasis: np.ndarray) -> np.ndarray:
+    def decision_factors(self, predicted: np.ndarray, truth: "WeightedTargets", emphasis: np.ndarray) -> np.ndarray:
         """Return the rule of `decide` that suits the metric."""
         return np.ones(self.n_outputs)
 
@@ -145,7 +147,7 @@ class Task:
 
 
 @dataclass(frozen=True, eq=False)
-class Truth:
+class WeightedTargets:
     """Encoded targets with their weights, and the number of each one's group. A bootstrap draws whole groups.
 
     ``weights`` are never negative, and are what is learned by. With their ``signs``, they are what is scored by.
@@ -157,9 +159,9 @@ class Truth:
     groups: np.ndarray
     signs: np.ndarray | None = None
 
-    def __getitem__(self, chosen: np.ndarray) -> "Truth":
+    def __getitem__(self, chosen: np.ndarray) -> "WeightedTargets":
         signs = None if self.signs is None else self.signs[chosen]
-        return Truth(self.task, self.y[chosen], self.weights[chosen], self.groups[chosen], signs)
+        return WeightedTargets(self.task, self.y[chosen], self.weights[chosen], self.groups[chosen], signs)
 
     @property
     def signed(self) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The part of the audit that looks at validation sets, and how findings are told.
 
-`copies` and `_tables.leaks` are the other parts.
+`copies` and `_audit.leaks` are the other parts.
 """
 
 import warnings
@@ -8,9 +8,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from setwise._audit.copies import EQUAL, HARMLESS, OPTIMISTIC, Signatures
+from setwise._audit.leaks import find_leaks
 from setwise._sets import Sets
-from setwise._tables.leaks import find_leaks
-from setwise._training.copies import EQUAL, HARMLESS, OPTIMISTIC, Signatures
 from setwise.errors import SetwiseWarning
 
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from setwise._tasks.task import Truth
+from setwise._tasks.task import WeightedTargets
 
 
-def assign_folds(truth: Truth, n_folds: int, seed: int) -> np.ndarray:
+def assign_folds(truth: WeightedTargets, n_folds: int, seed: int) -> np.ndarray:
     """Return each set's fold, from 0 to ``n_folds - 1``. With fewer groups than that, each group is a fold."""
     _, first, groups = np.unique(truth.groups, return_index=True, return_inverse=True)
     sizes, strata = np.bincount(groups), truth.task.strata(truth.y)

@@ -9,7 +9,7 @@ import numpy as np
 from setwise._columns.preprocessing import Preprocessing
 from setwise._columns.view import View
 from setwise._sets import rows_of
-from setwise._tasks.task import Task, Truth
+from setwise._tasks.task import Task, WeightedTargets
 from setwise._training.folds import assign_folds, periods
 from setwise._training.source import Source
 from setwise.errors import FitError
@@ -28,7 +28,7 @@ class Labelled:
     """
 
     source: Source
-    truth: Truth
+    truth: WeightedTargets
     loss_weights: np.ndarray
     known: np.ndarray | None = None
     unit_offsets: np.ndarray | None = None
@@ -55,7 +55,7 @@ class Problem:
     """Training sets, any validation sets, and the bounded ``sample`` that all learners but networks are fitted on.
 
     Attributes:
-        by_set: A `Truth` with one entry a set, by whose groups and strata folds are dealt.
+        by_set: A `WeightedTargets` with one entry a set, by whose groups and strata folds are dealt.
         times: If validation runs forward in time, each set's place in time.
         findings: What the audit found that a user should know.
         optimistic: Whether held-out scores are known to beat those of fresh sets.
@@ -64,7 +64,7 @@ class Problem:
     training: Labelled
     validation: Labelled | None
     sample: np.ndarray
-    by_set: Truth
+    by_set: WeightedTargets
     times: np.ndarray | None
     findings: tuple[str, ...]
     optimistic: bool

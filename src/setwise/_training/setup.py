@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from setwise._audit.copies import OPTIMISTIC, with_copies_together
+from setwise._audit.leaks import find_leaks
 from setwise._columns.preprocessing import Preprocessing
 from setwise._sets import Sets, offsets_from_sizes
-from setwise._tables.leaks import find_leaks
 from setwise._tasks.registry import TASKS, check_metric
 from setwise._tasks.regression import Regression
 from setwise._tasks.targets import answers_of, by_id, checked_groups, checked_sample_weights, target_names
-from setwise._tasks.task import ClassWeight, Task, Truth
+from setwise._tasks.task import ClassWeight, Task, WeightedTargets
 from setwise._training import samples
 from setwise._training.audit import shared_with_validation
-from setwise._training.copies import OPTIMISTIC, with_copies_together
 from setwise._training.problem import Labelled, Problem
 from setwise._training.source import Source
 from setwise.errors import InputError
@@ -90,7 +90,9 @@ def make_problem(
     factors = task.class_factors(class_weight, encoded, truth.weights)
     training, held_out = _labelled(Source(sets, fitted), truth, known, factors), None
     by_set = (
-        truth if known is None else Truth(Regression("rmse", np.ones(1)), abs(weights)[:, None], abs(weights), numbers)
+        truth
+        if known is None
+        else WeightedTargets(Regression("rmse", np.ones(1)), abs(weights)[:, None], abs(weights), numbers)
     )
     width = len(fitted.scales.centre) * (1 if known is None else sets.sizes.mean())
     sample = samples.statistics_sample(
@@ -110,15 +112,15 @@ def make_problem(
 
 def truth_of(
     sets: Sets, task: Task, y: np.ndarray, known: np.ndarray | None, weights: np.ndarray, groups: np.ndarray
-) -> Truth:
-    """Return the `Truth` of sets, or of their ``known`` rows, which take their set's weight and group."""
+) -> WeightedTargets:
+    """Return the `WeightedTargets` of sets, or of their ``known`` rows, which take their set's weight and group."""
     if known is not None:
         owners = sets.set_index[known]
         weights, groups = weights[owners] * (1 if sets.weights is None else sets.weights[known]), groups[owners]
-    return Truth(task, y, abs(weights), groups, np.sign(weights) if (weights < 0).any() else None)
+    return WeightedTargets(task, y, abs(weights), groups, np.sign(weights) if (weights < 0).any() else None)
 
 
-def _labelled(source: Source, truth: Truth, known: np.ndarray | None, factors: np.ndarray) -> Labelled:
+def _labelled(source: Source, truth: WeightedTargets, known: np.ndarray | None, factors: np.ndarray) -> Labelled:
     in_loss = truth.weights * (factors[truth.task.strata(truth.y)] if np.ptp(factors) else factors[0])
     truth = replace(truth, weights=truth.weights / truth.weights.mean())
     counts = None if known is None else np.bincount(source.sets.set_index[known], minlength=len(source.sets))

@@ -117,7 +117,7 @@ def _atom(entry: str, place: str, *, extra_columns: bool = False) -> Atom:
 
 
 def _read_xyz(path: Path) -> list[Atom]:
-    from setwise._tables.formats.text import decode
+    from setwise._sources.spelling.text import decode
 
     try:
         lines = re.split("\r\n?|\n", decode(path.read_bytes(), f"'{path}'").rstrip())

@@ -14,7 +14,7 @@ from setwise._columns.preprocessing import MAIN, Preprocessing, chunks, tables_o
 from setwise._columns.view import View
 from setwise._files import PathLike
 from setwise._model.export.inputs import feeds
-from setwise._model.predictor import Beside, Predictor
+from setwise._model.predictor import ExtraOutput, Predictor
 from setwise._records import must_be_whole, record, tree_from_text
 from setwise._sets import Column, Roles, Sets
 from setwise._tasks.classification import Classification
@@ -55,7 +55,7 @@ class Exported(Predictor):
             raise InputError(f"An exported graph runs on the CPU, not on '{device}'. Leave out the device.")
         return "cpu"
 
-    def _beside(self, interval: float | None, embeddings: bool) -> dict[str, Beside]:
+    def _beside(self, interval: float | None, embeddings: bool) -> dict[str, ExtraOutput]:
         return self._needs_model() if interval is not None or embeddings else {}
 
     def _chunks(self, sets: Sets) -> Iterator[np.ndarray]:

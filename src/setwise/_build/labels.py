@@ -1,0 +1,163 @@
+"""Targets, groups and sample weights: cells that are no features, typed and checked to agree within their set."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import polars as pl
+
+from setwise._sources.spelling import dates
+from setwise._build.grouping import SET
+from setwise._sources.spelling.numbers import MISSING_LABELS, TRUTH, as_text, blank_missing, canonical, is_text, missing_numbers
+from setwise._sources.spelling.numeric import NumberReader
+from setwise._sources.table import ROW, Place, Reading, listed, shown
+from setwise.errors import InputError
+
+# A target with more distinct numbers than this is a quantity, and a word in it is a mistake.
+_MOST_NUMBERED_CLASSES = 10
+# A fit takes whole numbers for classes if there are at most this many, each in so many sets.
+_MOST_GUESSED_CLASSES, _SETS_A_CLASS = 20, 5
+_CURES = {
+    "target": ", or pass --per-element if each row has its own, or --targets and --cutoff if each moment has",
+    "cutoff": ", or pass --targets with a row for each id and cutoff",
+}
+
+
+def as_numbers(series: pl.Series, numbers: NumberReader, place: Place, cure: str = "") -> pl.Series:
+    if dates.is_date(series.dtype):
+        raise InputError(f"Column {shown(series.name)} holds dates where numbers are needed. Convert it to numbers.")
+    return numbers.convert(series, is_text(series.dtype) and numbers.decimal_comma(series), place, cure).fill_nan(None)
+
+
+def as_target(
+    series: pl.Series, numbers: NumberReader, place: Place, *, nominal: bool, classes: Collection[str] = ()
+) -> pl.Series:
+    """Type a target as integers, floats or text.
+
+    Args:
+        nominal: Whether the file or the user says that it holds classes. Then NA is a class too.
+        classes: A model's classes, which are never taken for missing.
+    """
+    reading, name = numbers.reading, series.name
+    absent = () if nominal else tuple(word for word in MISSING_LABELS if word not in classes)
+    if series.dtype.is_integer() and not missing_numbers(reading):
+        typed = series
+    elif series.dtype.is_numeric() or series.dtype in (pl.Duration, pl.Time, pl.Null):
+        typed = as_numbers(series, numbers, place)
+    else:
+        raw = as_text(series)
+        text = blank_missing(raw, reading, absent).str.normalize("NFC")
+        if len(words := raw.filter(text.is_null() & ~raw.is_in(reading.missing)).drop_nulls()):
+            reading.blanked[name] = words[0]
+        typed = _from_text(text, numbers, place, free=not (nominal or classes or reading.version_1))
+    if nominal and typed.dtype.is_numeric() and (count := typed.drop_nulls().n_unique()) > 2:
+        whole = (typed.cast(pl.Float64) % 1 == 0).all()
+        if not whole or count > min(_MOST_GUESSED_CLASSES, len(typed) / _SETS_A_CLASS):
+            return as_text(typed)
+    return typed
+
+
+def _from_text(text: pl.Series, numbers: NumberReader, place: Place, *, free: bool) -> pl.Series:
+    reading, name = numbers.reading, shown(text.name)
+    words = text.drop_nulls().unique().sort().to_list()
+    if len(words) <= 16:
+        truth = [TRUTH.get(word.lower(), {"0": 0, "1": 1}.get(canonical(word))) for word in words]
+        if None not in truth and any(word.lower() in TRUTH for word in words):
+            if len(set(truth)) == len(words):
+                return text
+            reading.guess(f"The labels {listed(words)} of {name} are read as 0 and 1.")
+            return text.replace_strict(words, truth, default=None, return_dtype=pl.Int64)
+    numbers.survey(text)
+    numeric, other = numbers.numeric_cells(text)
+    found = text.filter(numeric).unique()
+    quantity = len(found) > _MOST_NUMBERED_CLASSES or found.str.contains("[.,][0-9]*[1-9]").any()
+    if not free and found.str.contains(":").any():  # Times of day that name classes.
+        return text
+    if numeric.any() and (not other.any() or (quantity and numeric.sum() >= other.sum())):
+        whole = text.cast(pl.Int64, strict=False)
+        typed = whole if whole.null_count() == text.null_count() else as_numbers(text, numbers, place)
+        spellings = text.drop_nulls().str.replace(r"[.,]0*$", "").n_unique() if len(words) <= 100 else 0
+        if spellings > typed.drop_nulls().n_unique():
+            reading.doubt(
+                f"Some labels of {name} ({listed(words)}) are the same number, and are read as one. "
+                "If they are different classes, put a letter in front of each."
+            )
+        return typed
+    # Two labels such as <=50K and >50K are classes, whatever they look like.
+    if free and len(words) > 2 and numbers.has_units(text.filter(other).unique()):
+        return as_numbers(text, numbers, place, f", or --categorical {name} if the column holds classes")
+    _doubt_classes(name, words, numeric.sum() > other.sum(), reading)
+    return text
+
+
+def _doubt_classes(name: str, words: list[str], mostly_numbers: bool, reading: Reading) -> None:
+    if mostly_numbers:
+        reading.doubt(
+            f"The target {name} mixes numbers and words ({listed(words)}), so each is read as a class. "
+            "If a word is a mistake, correct it."
+        )
+    seen: dict[str, str] = {}
+    for word in words:
+        if (other := seen.setdefault(word.casefold(), word)) != word:
+            reading.doubt(
+                f"The labels {shown(other)} and {shown(word)} of {name} differ only in case, and are read "
+                "as two classes. If they are one, spell them alike."
+            )
+            break
+
+
+def one_a_set(
+    values: pl.Series, role: str, cells: pl.DataFrame, ids: pl.DataFrame, place: Place, reading: Reading
+) -> pl.Series:
+    """Reduce ``values``, a typed column of ``cells``, which is `Grouping.labels`, to one value a set."""
+    name, n_sets = values.name, len(ids)
+    if len(values) == n_sets:
+        return values
+    sets, given = cells[SET].to_numpy(), values.is_not_null().arg_true().to_numpy()
+    chosen = np.arange(n_sets)
+    owners, first = np.unique(sets[given], return_index=True)
+    chosen[owners] = given[first]
+    for row in (values != values.gather(chosen[sets])).arg_true()[:1]:
+        other = int(chosen[sets[row]])
+        cure = _CURES.get(role, "")
+        raise InputError(
+            f"The {role} {shown(name)} varies within set {set_name(ids, int(sets[row]))}: "
+            f"{shown(cells[name][other])} at {place(cells[ROW][other])}, {shown(cells[name][row])} at "
+            f"{place(cells[ROW][row])}. A set has one {role}: check --set and --{role.replace(' ', '-')}{cure}."
+        )
+    if values.null_count():
+        reading.guess(f"Where {shown(name)} is empty, the set's other rows give its value.")
+    return values.gather(chosen)
+
+
+def set_name(ids: pl.DataFrame, index: int) -> str:
+    return shown(", ".join(ids.row(index)))
+
+
+def target_array(columns: Sequence[pl.Series]) -> np.ndarray:
+    """int64 where all are whole numbers, float64 for other numbers, else text; (n,) for one column."""
+    if len(columns) > 1:  # Several columns of yes and no are indicators.
+        columns = [_indicator(column) if column.dtype == pl.String else column for column in columns]
+    if not all(column.dtype.is_numeric() for column in columns):
+        return text_array([as_text(column) for column in columns])
+    exact = [column.cast(pl.Int64, strict=False) for column in columns if column.dtype.is_integer()]
+    if len(exact) == len(columns) and not any(column.null_count() for column in exact):
+        array = np.column_stack([column.to_numpy() for column in exact])
+    else:
+        array = whole_if_possible(np.column_stack([column.cast(pl.Float64).to_numpy() for column in columns]))
+    return array[:, 0] if len(columns) == 1 else array
+
+
+def _indicator(text: pl.Series) -> pl.Series:
+    truth = text.str.to_lowercase().replace_strict(TRUTH, default=None, return_dtype=pl.Int64)
+    return text if truth.null_count() else truth
+
+
+def whole_if_possible(array: np.ndarray) -> np.ndarray:
+    return array.astype(np.int64) if ((array == np.round(array)) & (np.abs(array) <= 2**53)).all() else array
+
+
+def text_array(columns: Sequence[pl.Series]) -> np.ndarray:
+    """Fixed-width text, or Python strings where one long cell would make that wasteful; (n,) for one column."""
+    width = max(int(column.str.len_chars().to_numpy().max(initial=1)) for column in columns)
+    array = np.column_stack([column.to_numpy().astype(f"U{width}" if width <= 64 else object) for column in columns])
+    return array[:, 0] if len(columns) == 1 else array

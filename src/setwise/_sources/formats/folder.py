@@ -1,0 +1,193 @@
+"""A folder with a file for each set, which its name identifies: an array of features, or delimited text."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from setwise._sets import Roles
+from setwise._sources import limits
+from setwise._sources.formats.containers import ENDINGS, named_arrays
+from setwise._sources.formats.delimited import open_delimited
+from setwise._sources.formats.nested import spread
+from setwise._sources.formats.padded import TARGETS, array_columns
+from setwise._sources.names import Finder
+from setwise._sources.spelling.text import read_text
+from setwise._sources.table import DEFAULT_SET, PRESENT, ROW, Matrix, Reading, Table, listed, quoted, select, shown
+from setwise.errors import InputError
+
+# In the order in which they are preferred, where a folder has several kinds.
+_KINDS = ((".parquet", ".pq", ".parq"), *ENDINGS, (".csv", ".tsv", ".csv.gz", ".tsv.gz"))
+_FEATURES = ("features", "feats", "embeddings", "x")
+_COORDINATES = ("coords", "coordinates")
+
+
+def table_files(folder: Path) -> list[Path]:
+    """The folder's files of one kind at any depth, part-2 before part-10, without hidden and bookkeeping ones."""
+    visible = [
+        file
+        for file in folder.rglob("*")
+        if file.is_file() and not any(name[0] in "._" and "=" not in name for name in file.relative_to(folder).parts)
+    ]
+    for endings in _KINDS:
+        if files := [file for file in visible if file.name.lower().endswith(endings)]:
+            return sorted(files, key=lambda file: (re.sub("[0-9]+", lambda run: run[0].zfill(24), str(file)), file))
+    raise InputError(f"The folder {quoted(folder)} holds no Parquet, HDF5, NPZ, NPY, .pt or CSV file. Check the path.")
+
+
+def file_ids(files: Sequence[Path], reading: Reading) -> tuple[str, list[str]]:
+    """The name of the column of ids, and each file's id: its name without the ending."""
+    ids = [Path(file.name.removesuffix(".gz")).stem for file in files]
+    name, count = Counter(ids).most_common(1)[0]
+    if count > 1:
+        first, second = [file for file, each in zip(files, ids, strict=True) if each == name][:2]
+        raise InputError(f"{quoted(first)} and {quoted(second)} would both be the set {shown(name)}. Rename one.")
+    reading.guess(f"Each of the {len(files):,} {files[0].suffix} files is a set, and its name is the set's id.")
+    return reading.expected[0] if len(reading.expected) == 1 else DEFAULT_SET, ids
+
+
+def open_text_files(files: list[Path], source: str, reading: Reading) -> Table:
+    quiet = replace(reading, guesses=[])  # The first file's guesses stand for all.
+    tables: list[Table] = []
+    for file in files:
+        own = quiet if tables else reading
+        tables.append(table := open_delimited(read_text(file, quoted(file), own), quoted(file), own))
+        if odd := sorted(set(table.names).symmetric_difference(tables[0].names)):
+            raise InputError(
+                f"{table.source} and {tables[0].source} differ in the columns {listed(odd)}. Move one away."
+            )
+    limits.check_unpacked(sum(file.stat().st_size for file in files), source)
+    frames = [next(iter(table.load(tables[0].names, table.names))).drop(ROW, strict=False) for table in tables]
+    sizes, names = np.array([len(frame) for frame in frames]), tables[0].names
+    frame, ends = pl.concat(frames), np.cumsum(sizes)
+
+    def place(row: int) -> str:
+        index = int(np.searchsorted(ends, row, "right"))
+        return f"row {row - ends[index] + sizes[index] + 1} of {tables[index].source}"
+
+    table = replace(tables[0], source=source, load=lambda wanted, text: [select(frame, wanted)], place=place)
+    if Finder(names, source).has_ids(reading.expected):  # The files are parts of one table.
+        return table
+    column, ids = file_ids(files, reading)
+    frame = spread([pl.Series(column, ids)], frame.get_columns(), sizes)
+    return replace(
+        table,
+        names=[column, *names],
+        place=lambda index: quoted(files[index]),
+        defaults=Roles(set=(column,)),
+        nested=True,
+        per_file=True,
+    )
+
+
+def holds_one_set(path: Path, width: int) -> bool:
+    """Whether this is a file from such a folder: its features are one matrix of that width, and not padded sets."""
+    if not (width > 1 and path.is_file() and any(path.suffix.lower() in endings for endings in ENDINGS)):
+        return False
+    with named_arrays(path, quoted(path)) as arrays:
+        shapes = [getattr(each, "shape", ()) for name, each in arrays.items() if name.lower() not in _COORDINATES]
+    return [shape[1:] for shape in shapes if len(shape) > 1] == [(width,)]
+
+
+def open_array_files(files: list[Path], source: str, reading: Reading) -> Table:
+    column, ids = file_ids(files, reading)
+    shapes, dtypes = [], []
+    for file in files:
+        with named_arrays(file, quoted(file)) as arrays:
+            features = arrays[main := _features_name(arrays, file)]
+            shapes.append(_matrix_shape(features.shape))
+            dtypes.append(features.dtype)
+            if file is files[0]:
+                extras = _extras(arrays, main, shapes[0][0], file)
+    sizes = np.array([size for size, _ in shapes])
+    width = Counter(width for size, width in shapes if size or not sizes.any()).most_common(1)[0][0]
+    limits.check_columns(width, source)
+    for file, (size, own) in zip(files, shapes, strict=True):
+        if size and own != width:
+            raise InputError(f"{quoted(file)} has {own:,} features a row, and most files have {width:,}. Move it away.")
+    names = [str(index) for index in range(width)]
+
+    def read(index: int) -> np.ndarray:
+        with named_arrays(file := files[index], quoted(file)) as arrays:
+            return np.asarray(arrays[_features_name(arrays, file)]).reshape(sizes[index], width)
+
+    def frame(index: int, wanted: Collection[str]) -> pl.DataFrame:
+        file, per_set = files[index], [pl.Series(column, ids[index : index + 1])]
+        rows = read(index).astype(np.float64).T if any(name in wanted for name in names) else ()
+        per_row = [pl.Series(name, cells) for name, cells in zip(names, rows, strict=False) if name in wanted]
+        with named_arrays(file, quoted(file)) as arrays:
+            for name, (single, columns) in extras.items():
+                if any(each in wanted for each in columns):
+                    shape = (1,) if single else (sizes[index], len(columns))
+                    if name not in arrays or np.prod(arrays[name].shape) != np.prod(shape):
+                        raise InputError(f"{quoted(file)} lacks an array {shown(name)} like the others'. Move it away.")
+                    found = array_columns(np.asarray(arrays[name]).reshape(shape), name, quoted(file))
+                    (per_set if single else per_row).extend(found)
+        return spread(per_set, per_row, sizes[index : index + 1], index)
+
+    streamed = sizes.sum() * width > limits.STREAM_CELLS
+
+    def load(wanted: Sequence[str], text: Collection[str]) -> Iterator[pl.DataFrame]:
+        frames = (select(frame(index, set(wanted)), wanted) for index in range(len(files)))
+        yield from frames if streamed else [_joined(list(frames))]
+
+    optional = tuple(each for _, columns in extras.values() for each in columns)
+    target = tuple(name for name, (single, _) in extras.items() if single and name.lower() in TARGETS)
+    return Table(
+        source,
+        list(dict.fromkeys([column, *names, *optional])),
+        load,
+        lambda index: quoted(files[index]),
+        defaults=Roles((column,), target[:1]),
+        optional=optional,
+        nested=True,
+        streamed=streamed,
+        per_file=True,
+        coordinates=next((columns for name, (_, columns) in extras.items() if name.lower() in _COORDINATES), ()),
+        matrix=Matrix(names, np.result_type(np.float16, *set(dtypes)), read),
+    )
+
+
+def _joined(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    frame = pl.concat(frames, how="diagonal_relaxed")
+    return frame.with_columns(pl.col(PRESENT).fill_null(True)) if PRESENT in frame else frame
+
+
+def _matrix_shape(shape: tuple[int, ...]) -> tuple[int, int]:
+    return (shape[0], 1) if len(shape) == 1 else (shape[-2], shape[-1])
+
+
+def _features_name(arrays: dict[str, Any], file: Path) -> str:
+    fit = [
+        name
+        for name, array in arrays.items()
+        if array.dtype.kind in "biuf" and name.lower() not in _COORDINATES
+        if len(array.shape) in (1, 2) or array.shape[:-2] == (1,)
+    ]
+    if not fit:
+        found = ", ".join(f"{shown(name)} {tuple(array.shape)}" for name, array in list(arrays.items())[:8])
+        raise InputError(
+            f"{quoted(file)} needs an array of shape (elements, features), and holds {found or 'nothing'}."
+        )
+    return max(fit, key=lambda name: (name.lower() in _FEATURES, len(arrays[name].shape), np.prod(arrays[name].shape)))
+
+
+def _extras(arrays: dict[str, Any], main: str, size: int, file: Path) -> dict[str, tuple[bool, tuple[str, ...]]]:
+    """The other arrays with one value, or with one entry a row: whether it is the first, and their columns' names."""
+    extras = {}
+    for name, array in arrays.items():
+        shape = tuple(array.shape[1:] if len(array.shape) == 3 and array.shape[0] == 1 else array.shape)
+        if (
+            name != main
+            and array.dtype.kind in "biufUS"
+            and (shape in ((), (1,)) or (len(shape) < 3 and shape[0] == size))
+        ):
+            width = shape[1] if len(shape) == 2 else 1
+            limits.check_columns(width, quoted(file))
+            extras[name] = shape in ((), (1,)), (name,) if width == 1 else tuple(f"{name}_{i}" for i in range(width))
+    return extras

@@ -1,0 +1,186 @@
+"""Multi-frame XYZ and extended XYZ: each frame is a set of atoms, and its comment line describes the whole set."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from setwise._sets import Roles
+from setwise._sources.formats.nested import nested_table
+from setwise._sources.limits import check_columns, check_unpacked
+from setwise._sources.spelling.numbers import looks_numeric
+from setwise._sources.table import Reading, Table, listed, shown
+from setwise.errors import InputError
+
+_QUOTED = r'"((?:[^"\\]++|\\.)*+)"'
+_PAIR = re.compile(
+    rf"""(?<![^\s,;])(?:{_QUOTED}|([^\s=,;"']++))\s*+=\s*+"""
+    rf"""(?:{_QUOTED}|'([^']*+)'|\{{([^{{}}]*+)\}}|(\[(?:[^][]++|\[[^][]*+\])*+\](?![^\s,;]))|(\S*+))"""
+)
+_PROPERTIES = re.compile(r"[^:]+:[SRIL]:[0-9]{1,5}(?::[^:]+:[SRIL]:[0-9]{1,5})*", re.IGNORECASE)
+_COUNT = re.compile(r"\s*+[0-9]{1,12}\s*+")
+_REAL = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:(?:[eEdD]|\*\^)[+-]?[0-9]+)?"
+_ATOM = re.compile(rf"\s*+(?:[A-Za-z]\w*+|[0-9]++)(?:\s++{_REAL}){{3}}(?:\s.*+)?")
+_RESULTS = re.compile("force|energ|stress|virial|grad", re.IGNORECASE)
+_PLAIN = ("element", "x", "y", "z")
+_LOGICAL = {"T": "1", "F": "0"}
+# The comment line of a QM9 file, after its tag "gdb".
+_QM9 = ("index", "A", "B", "C", "mu", "alpha", "homo", "lumo", "gap", "r2", "zpve", "U0", "U", "H", "G", "Cv")
+
+
+@dataclass(frozen=True)
+class _Frame:
+    """``columns`` maps each per-atom column's name to its type letter, which is empty where none is declared."""
+
+    line: int
+    comment: dict[str, str]
+    columns: dict[str, str]
+    atoms: list[list[str]]
+
+
+def open_xyz(data: bytes, source: str, reading: Reading) -> Table:
+    frames = list(_frames(data.decode().split("\n"), source, reading))
+    kinds = {name: kind for frame in frames for name, kind in frame.columns.items()}
+    if not kinds:
+        raise InputError(f"{source} holds no atoms. Check that it is the right file.")
+    sizes = np.array([len(frame.atoms) for frame in frames])
+    check_unpacked(16 * len(kinds) * int(sizes.sum()), source)
+    cells: dict[str, list[str | None]] = {name: [] for name in kinds}
+    for frame in frames:
+        given = dict(zip(frame.columns, zip(*frame.atoms, strict=True), strict=True))
+        for name, column in cells.items():
+            column += given.get(name) or [None] * len(frame.atoms)
+    if absent := [name for name, column in cells.items() if None in column]:
+        reading.guess(f"Some frames of {source} lack {listed(absent)}, which is missing there.")
+    per_frame = _per_frame(frames, set(kinds), source, reading)
+    by_key = {column.name.lower(): column for column in per_frame}
+    ids = [by_key[key] for key in ("set_id", "name", "id") if key in by_key]
+    ids = [column for column in ids if column.drop_nulls().n_unique() == len(column) or column.name.lower() == "set_id"]
+    target = [by_key[key].name for key in ("target", "energy", "label", "comment") if key in by_key]
+    target = [name for name in target if name != "comment" or all(looks_numeric(c or "") for c in by_key[name])]
+    if any(map(_is_periodic, frames)):
+        reading.doubt(
+            f"{source} gives a periodic lattice, and the cell is not used: distances do not wrap around it, so the "
+            "same crystal with its atoms shifted gets another prediction."
+        )
+    results = tuple(name for name, kind in kinds.items() if _RESULTS.search(name) or not kind)
+    return nested_table(
+        per_frame,
+        [_series(name, kinds[name], column) for name, column in cells.items()],
+        sizes,
+        source,
+        place=lambda row: f"frame {row + 1} (from line {frames[row].line})",
+        defaults=Roles(tuple(column.name for column in ids[:1]), tuple(target[:1]), positions=_PLAIN[1:]),
+        categorical=tuple(name for name, kind in kinds.items() if kind == "S"),
+        optional=tuple(column.name for column in per_frame),
+        suspects=(results, "forces, energies and other results of the calculation give the target away"),
+    )
+
+
+def _frames(lines: list[str], source: str, reading: Reading) -> Iterator[_Frame]:
+    at, last = 0, None
+    while at < len(lines):
+        if not _COUNT.fullmatch(lines[at]):
+            # QM9 has frequencies, SMILES and InChI below the atoms.
+            expected = last is not None and last.comment.get("comment", "").startswith("gdb")
+            if lines[at].strip() and (last is None or _ATOM.fullmatch(lines[at])):
+                raise InputError(
+                    f"{source}, line {at + 1}: expected a frame's number of atoms, got {shown(lines[at].strip())}. "
+                    "Check the count of the frame before it."
+                )
+            if lines[at].strip():
+                (reading.guess if expected else reading.doubt)(f"Lines between the frames of {source} are skipped.")
+            at += 1
+            continue
+        count = int(lines[at])
+        if (end := at + 2 + count) > len(lines):
+            raise InputError(
+                f"{source}, line {at + 1}: the file ends before this frame's {count} atoms. Check that it is whole."
+            )
+        comment, rows = _comment(lines[at + 1]), [line.split() for line in lines[at + 2 : end]]
+        properties = comment.pop("Properties", None)
+        columns = _columns(properties, len(rows[0]), f"{source}, line {at + 2}") if rows else {}
+        for index, row in enumerate(rows):
+            if len(row) != len(columns):
+                raise InputError(
+                    f"{source}, line {at + 3 + index}: expected an atom with {len(columns)} values, got "
+                    f"{shown(' '.join(row))}. Check this line, and the frame's count on line {at + 1}."
+                )
+        yield (last := _Frame(at + 1, comment, columns, rows))
+        at = end
+
+
+def _per_frame(frames: list[_Frame], taken: set[str], source: str, reading: Reading) -> list[pl.Series]:
+    """A column for each key of the comment lines, or one for each number of a key that holds an array."""
+    keys = list(dict.fromkeys(key for frame in frames for key in frame.comment))
+    check_columns(len(keys), source)
+    check_unpacked(16 * len(keys) * len(frames), source)
+    columns = []
+    for key in keys:
+        name = f"frame_{key}" if key in taken else key
+        column = pl.Series(name, [frame.comment.get(key) for frame in frames], dtype=pl.String)
+        items = column.str.extract_all(r"[^\s,\[\]]+")
+        widths = items.list.len().drop_nulls().unique()
+        numeric = items.list.eval(pl.element().str.contains(f"^{_REAL}$")).list.all().all()
+        plain = reading.version_1 or key.lower() in ("set_id", "name", "id", "lattice")
+        if plain or not numeric or len(widths) != 1 or not widths[0] or (widths[0] > 1 and key == "comment"):
+            columns.append(column)
+        elif widths[0] == 1:
+            columns.append(_series(name, "R", items.list.first().to_list()))
+        elif column.str.contains(r"[\s\[]").all():  # 1,5 is one number.
+            check_columns(widths[0], source)
+            columns += [_series(f"{name}_{i}", "R", items.list.get(i).to_list()) for i in range(widths[0])]
+        else:
+            columns.append(column)
+    return columns
+
+
+def _is_periodic(frame: _Frame) -> bool:
+    pairs = {key.lower(): value for key, value in frame.comment.items()}
+    return "lattice" in pairs and bool(re.search("[Tt1]", pairs.get("pbc", "T")))
+
+
+def _series(name: str, kind: str, cells: list[str | None]) -> pl.Series:
+    series = pl.Series(name, cells, dtype=pl.String)
+    if kind == "L":
+        return series.replace(_LOGICAL)
+    if kind in ("R", ""):  # Exponents as Fortran and Mathematica write them; QM9 has the second.
+        return series.str.replace(r"([0-9.])(?:[dD]|\*\^)([+-]?[0-9])", "${1}e${2}")
+    return series
+
+
+def _comment(line: str) -> dict[str, str]:
+    """The line's ``key=value`` pairs, or the whole line as ``comment``."""
+    pairs = {}
+    for match in _PAIR.finditer(line):
+        key = match[2] or match[1]
+        pairs["Properties" if key.lower() == "properties" else key] = match[match.lastindex or 0].rstrip(",;")
+    if pairs or not line.strip():
+        return pairs
+    tag, *numbers = line.split()
+    return {"comment": line.strip()} | (dict(zip(_QM9, numbers, strict=False)) if tag == "gdb" else {})
+
+
+def _columns(properties: str | None, width: int, place: str) -> dict[str, str]:
+    if properties is None:
+        check_columns(width, place)
+        return dict(zip(_PLAIN, "SRRR", strict=True)) | {f"column_{index}": "" for index in range(5, width + 1)}
+    if not _PROPERTIES.fullmatch(properties):
+        raise InputError(f"{place}: expected Properties=species:S:1:pos:R:3 or the like, got {shown(properties)}.")
+    parts = properties.split(":")
+    check_columns(sum(map(int, parts[2::3])), place)
+    columns = []
+    for name, kind, count in zip(parts[::3], parts[1::3], map(int, parts[2::3]), strict=True):
+        if name.lower() in ("pos", "positions") and count == 3:
+            names = list(_PLAIN[1:])
+        elif count == 1:
+            names = ["element" if name.lower() == "species" else name]
+        else:
+            names = [f"{name}_{index}" for index in range(count)]
+        columns += [(name, kind.upper()) for name in names]
+    if twice := [name for name, count in Counter(name for name, _ in columns).items() if count > 1]:
+        raise InputError(f"{place}: Properties names {listed(twice)} twice. Rename one.")
+    return dict(columns)
