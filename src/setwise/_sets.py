@@ -2,53 +2,38 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from setwise._schema.columns import Column, Roles
+from setwise._schema.findings import Finding
+from setwise._schema.schema import Schema
 from setwise.errors import InputError
 
 _PER_SET = ("ids", "target", "groups", "sample_weights", "cutoffs")
-_PER_ROW = ("weights", "row_target", "row_numbers", "coordinates")
+_PER_ROW = ("values", "weights", "row_target", "row_numbers", "coordinates")
+_OF_ALL = ("columns", "roles", "tables", "schema", "findings")
 _MOST_CACHED_CELLS = 2**23
 
 
-@dataclass(frozen=True)
-class Column:
-    """One feature column, and what its cells in `Sets.values` mean.
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The arrays with an entry for each stored row. ``values`` may stay float16 or float32, as files have them."""
 
-    A ``numeric`` cell is the number, and a ``date`` is seconds since 1970 in UTC. A ``categorical`` or ``text`` cell is
-    an index into ``categories``, the column's distinct strings.
+    values: np.ndarray
+    weights: np.ndarray | None = None
+    row_target: np.ndarray | None = None
+    row_numbers: np.ndarray | None = None
+    coordinates: np.ndarray | None = None
 
-    Attributes:
-        date_format: The ``strftime`` format by which dates were read, if one was given.
-        day_first: Whether 01/02/2024 was read as the first of February; None if no date was written so.
-        hashed: Whether the categories were too many to list. They are then buckets, called ``#0``, ``#1``, ...
-    """
+    def __len__(self) -> int:
+        return len(self.values)
 
-    name: str
-    kind: str = "numeric"
-    categories: tuple[str, ...] = ()
-    date_format: str | None = None
-    day_first: bool | None = None
-    hashed: bool = False
-
-
-@dataclass(frozen=True)
-class Roles:
-    """Which of a table's columns play which part. ``positions``, ``time`` and ``momentum`` are also features."""
-
-    set: tuple[str, ...] = ()
-    target: tuple[str, ...] = ()
-    weight: str | None = None
-    group: str | None = None
-    positions: tuple[str, ...] = ()
-    time: str | None = None
-    cutoff: str | None = None
-    sample_weight: str | None = None
-    per_element: bool = False
-    momentum: tuple[str, ...] = ()
+    def __getitem__(self, chosen: np.ndarray | slice) -> "Rows":
+        return Rows(**{name: array[chosen] for name, array in vars(self).items() if array is not None})
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,6 +42,9 @@ class Sets:
 
     Indexing by an integer gives that set's rows; by a slice, indices or a mask, another `Sets`.
     scikit-learn's splitters therefore keep weights, ids and columns.
+
+    Each set is a range of stored rows. Ranges may overlap, as one customer's history does at several cutoffs, and
+    indexing copies no row. The arrays with an entry a row are gathered when they are asked for.
 
     Attributes:
         values: float64 of shape (rows, columns), NaN where missing. It may be mapped from disk.
@@ -73,6 +61,8 @@ class Sets:
         row_target: Of shape (rows,) or (rows, n_targets), or None: a target for each row, NaN or None where unknown.
         row_numbers: int64 of shape (rows,), or None: each row's place in its source, from 0.
         coordinates: Of shape (rows, axes), or None: where each row lies, as a patch does on its slide. No feature.
+        schema: How `read_sets` read the source, by which a model reads new data. None for sets made by hand.
+        findings: What `read_sets` noticed, and what it did about it.
 
     Example:
         >>> sets = Sets.from_list([[[1.0], [2.0]], [], [[5.0]]])
@@ -83,21 +73,23 @@ class Sets:
     values: np.ndarray
     offsets: np.ndarray
     _: KW_ONLY
-    weights: np.ndarray | None = None
+    weights: np.ndarray | None = field(default_factory=type(None))
     ids: np.ndarray = field(default=None)  # type: ignore[arg-type]
     target: np.ndarray | None = None
     groups: np.ndarray | None = None
     columns: tuple[Column, ...] = ()
-    roles: Roles = Roles()
+    roles: Roles = field(default_factory=Roles)
     tables: Mapping[str, "Sets"] = field(default_factory=dict)
     sample_weights: np.ndarray | None = None
     cutoffs: np.ndarray | None = None
-    row_target: np.ndarray | None = None
-    row_numbers: np.ndarray | None = None
-    coordinates: np.ndarray | None = None
+    row_target: np.ndarray | None = field(default_factory=type(None))
+    row_numbers: np.ndarray | None = field(default_factory=type(None))
+    coordinates: np.ndarray | None = field(default_factory=type(None))
+    schema: Schema | None = None
+    findings: tuple[Finding, ...] = ()
 
     def __post_init__(self) -> None:
-        values = np.asarray(self.values) if isinstance(self, NarrowRows) else _numbers(self.values, "values")
+        values = _numbers(self.values, "values")
         offsets = np.asarray(self.offsets)
         if values.ndim != 2:
             raise InputError(f"values must have shape (rows, columns), got {values.shape}.")
@@ -118,7 +110,7 @@ class Sets:
         if self.row_numbers is not None and len(self.row_numbers) != len(values):
             # `dataclasses.replace` with other rows carries these over, and they describe the old ones.
             object.__setattr__(self, "row_numbers", None)
-        for name in (*_PER_SET, *_PER_ROW[1:]):
+        for name in (*_PER_SET, *_PER_ROW[2:]):
             count, unit = (n_sets, "sets") if name in _PER_SET else (len(values), "rows")
             if getattr(self, name) is not None:
                 checked[name] = array = np.asarray(getattr(self, name))
@@ -127,8 +119,36 @@ class Sets:
         for name, table in self.tables.items():
             if len(table) != n_sets:
                 raise InputError(f"The table '{name}' has {len(table)} sets, expected {n_sets}. Give the same sets.")
-        for name, value in checked.items():
-            object.__setattr__(self, name, value)
+        vars(self).update(checked)
+        vars(self).update(_stored=Rows(*(getattr(self, name) for name in _PER_ROW)), _starts=offsets[:-1])
+
+    if TYPE_CHECKING:
+        _stored: Rows = field(init=False)
+        _starts: np.ndarray = field(init=False)  # Where each set's rows start in `_stored`.
+    else:
+
+        def __getattr__(self, name: str) -> Any:
+            """Gather one of the arrays with an entry a row, and keep it if it is small."""
+            if name not in _PER_ROW:
+                raise AttributeError(f"'Sets' object has no attribute {name!r}")
+            array = getattr(self._stored, name)
+            if array is None:
+                return None
+            array = array if self._is_all_stored_rows else array[self._places]
+            array = array.astype(np.float64, copy=False) if name == "values" else array
+            if array.size <= _MOST_CACHED_CELLS:
+                vars(self)[name] = array
+            return array
+
+    @classmethod
+    def _over(cls, stored: Rows, starts: np.ndarray, sizes: np.ndarray, **fields: Any) -> "Sets":
+        """Return the sets of ``sizes`` rows from ``starts``. ``fields`` are attributes without an entry a row."""
+        # Sets without rows check the fields.
+        sets = cls(np.empty((0, stored.values.shape[1])), np.zeros(len(sizes) + 1, np.int64), **fields)
+        for name in _PER_ROW:
+            del vars(sets)[name]
+        vars(sets).update(offsets=offsets_from_sizes(sizes), _stored=stored, _starts=starts)
+        return sets
 
     @classmethod
     def from_list(
@@ -188,108 +208,46 @@ class Sets:
         if isinstance(key, slice):
             key = np.arange(*key.indices(len(self)))
         key = np.asarray(key) if len(key) else np.empty(0, np.int64)
-        tables = {name: table[key] for name, table in self.tables.items()}
-        return self._chosen(key, **self._taken(_PER_SET, key), tables=tables)
-
-    def _chosen(self, key: np.ndarray, **changes: Any) -> "Sets":
-        return self._with_rows(*rows_of(self.offsets, key), **changes)
-
-    @property
-    def _stored(self) -> "Sets":
-        """The sets whose arrays hold these sets' rows, each row once."""
-        return self
+        chosen = {name: getattr(self, name)[key] for name in _PER_SET if getattr(self, name) is not None}
+        chosen["tables"] = {name: table[key] for name, table in self.tables.items()}
+        sizes = self.offsets[1:][key] - self.offsets[:-1][key]
+        return self._over(self._stored, self._starts[key], sizes, **self._fields() | chosen)
 
     @property
-    def _starts(self) -> np.ndarray:
-        """Where each set's rows start in `_stored`."""
-        return self.offsets[:-1]
+    def _places(self) -> np.ndarray:
+        """Where each row lies among the stored rows."""
+        return _ranges(self._starts, self.sizes)[0]
+
+    @property
+    def _is_all_stored_rows(self) -> bool:
+        return self.offsets[-1] == len(self._stored) and np.array_equal(self._starts, self.offsets[:-1])
+
+    def _fields(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in (*_PER_SET, *_OF_ALL)}
 
     def _with(self, **changes: Any) -> "Sets":
-        """`dataclasses.replace`, which gathers no shared rows unless a change concerns the rows."""
-        return replace(self, **changes)
+        """`dataclasses.replace`, which gathers no rows unless a change concerns them."""
+        if changes.keys() - self._fields().keys():
+            return replace(self, **changes)
+        return self._over(self._stored, self._starts, self.sizes, **self._fields() | changes)
 
-    def _map_rows(self, function: Callable[["Sets"], "Sets"]) -> "Sets":
-        """Apply a function that changes values and columns row by row, and nothing else."""
-        return function(self)
+    def _used_rows(self) -> tuple[Rows, np.ndarray]:
+        """Return the stored rows, or only those of these sets if they are fewer, and where each set starts in them."""
+        if self.offsets[-1] < len(self._stored):
+            return self._stored[self._places], self.offsets[:-1]
+        return self._stored, self._starts
 
-    def _with_rows(self, rows: np.ndarray, offsets: np.ndarray, **changes: Any) -> "Sets":
-        """Return the sets with only the given ``rows`` of the main table, grouped by ``offsets``."""
-        return replace(self, values=self.values[rows], offsets=offsets, **self._taken(_PER_ROW, rows), **changes)
+    def _map_values(self, function: Callable[[np.ndarray], tuple[np.ndarray, tuple[Column, ...]]]) -> "Sets":
+        """Apply a function that turns values into other values and their columns, row by row."""
+        stored, starts = self._used_rows()
+        values, columns = function(stored.values)
+        return self._over(replace(stored, values=values), starts, self.sizes, **self._fields() | {"columns": columns})
 
-    def _taken(self, names: tuple[str, ...], chosen: np.ndarray) -> dict[str, Any]:
-        return {name: getattr(self, name)[chosen] for name in names if getattr(self, name) is not None}
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(Sets._over, **self._fields()), (*self._used_rows(), self.sizes)
 
     def __repr__(self) -> str:
         return f"Sets({len(self):,} sets, {self.offsets[-1]:,} rows, {len(self.columns)} columns)"
-
-
-class NarrowRows(Sets):
-    """Stored rows whose values stay float16 or float32. Only `SharedRows` holds them, and gives them out as float64."""
-
-
-def _gathered(name: str) -> Any:
-    def get(self: "SharedRows") -> np.ndarray | None:
-        array, stored = self._cache.get(name), getattr(self._stored, name)
-        if array is None and stored is not None:
-            array = stored[_ranges(self._starts, self.sizes)[0]]
-            array = array.astype(np.float64, copy=False) if name == "values" else array
-            if array.size <= _MOST_CACHED_CELLS:
-                self._cache[name] = array
-        return array
-
-    return property(get)
-
-
-class SharedRows(Sets):
-    """Sets that are ranges of stored rows, which may overlap, as one customer's history does at several cutoffs.
-
-    Sizes and indexing cost nothing a row. ``values`` and the other arrays with an entry a row are gathered when they
-    are asked for, so ask a bounded chunk ``sets[indices]``. `dataclasses.replace` gathers them into a plain `Sets`.
-    """
-
-    _stored: Sets = None  # type: ignore[assignment]
-    _starts: np.ndarray = None  # type: ignore[assignment]
-    _cache: dict[str, np.ndarray]
-    values, weights = _gathered("values"), _gathered("weights")
-    row_target, row_numbers = _gathered("row_target"), _gathered("row_numbers")
-    coordinates = _gathered("coordinates")
-
-    def __new__(cls, *arguments: Any, **fields: Any) -> Any:
-        return Sets(*arguments, **fields)
-
-    @staticmethod
-    def over(stored: Sets, starts: np.ndarray, sizes: np.ndarray, fields: Mapping[str, Any] | None = None) -> Sets:
-        """Return the sets of ``sizes`` rows of ``stored`` from ``starts``, with these ``fields`` of a set."""
-        # Sets without rows check the fields.
-        empty = np.empty((0, len(stored.columns))), np.zeros(len(sizes) + 1, np.int64)
-        checked = Sets(*empty, **{"columns": stored.columns, "roles": stored.roles, **(fields or {})})
-        sets = object.__new__(SharedRows)
-        vars(sets).update(vars(checked), offsets=offsets_from_sizes(sizes), _stored=stored, _starts=starts, _cache={})
-        return sets
-
-    def _fields(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in (*_PER_SET, "columns", "roles", "tables")}
-
-    def _chosen(self, key: np.ndarray, **changes: Any) -> Sets:
-        sizes = self.offsets[1:][key] - self.offsets[:-1][key]
-        return self.over(self._stored, self._starts[key], sizes, self._fields() | changes)
-
-    def _with(self, **changes: Any) -> Sets:
-        if changes.keys() - self._fields().keys():
-            return replace(self, **changes)
-        return self.over(self._stored, self._starts, self.sizes, self._fields() | changes)
-
-    def _map_rows(self, function: Callable[[Sets], Sets]) -> Sets:
-        if self.offsets[-1] < len(self._stored.values):
-            return function(replace(self))
-        stored = function(self._stored._with(columns=self.columns))
-        return self.over(stored, self._starts, self.sizes, self._fields() | {"columns": stored.columns})
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        stored, starts = self._stored, self._starts
-        if self.offsets[-1] < len(stored.values):  # A chunk travels without the rows that it does not use.
-            stored, starts = replace(self, tables={}), self.offsets[:-1]
-        return self.over, (stored, starts, self.sizes, self._fields())
 
 
 def offsets_from_sizes(sizes: ArrayLike) -> np.ndarray:

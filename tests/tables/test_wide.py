@@ -13,7 +13,7 @@ from setwise._learners.networks.batches import Batch, dropout_factors, everythin
 from setwise._learners.registry import LEARNERS
 from setwise._pooling.dense_rows import plain, relu_network_pool
 from setwise._search.plan import make_plan
-from setwise._sets import NarrowRows, SharedRows
+from setwise._sets import Rows
 from setwise._sources import limits
 from setwise._training.options import Options
 from setwise._training.setup import make_problem
@@ -88,7 +88,7 @@ def test_maxima_of_wide_rows_have_the_gradients_of_plain_torch():
 
 def test_a_short_budget_on_bulky_sets_goes_to_one_network():
     rows = np.random.default_rng(0).normal(size=(700, 256)).astype(np.float32)
-    sets = SharedRows.over(NarrowRows(rows, np.array([0, 700])), np.arange(200), np.full(200, 500))
+    sets = Sets._over(Rows(rows), np.arange(200), np.full(200, 500))
     problem = make_problem(sets, np.arange(200) % 2, "classification", 0)
 
     def networks(**options):

@@ -3,8 +3,9 @@
 import numpy as np
 
 from setwise._audit.leaks import FEWEST_SETS, Sample, counters, find_leaks, sample_of
+from setwise._schema.quoting import shown
 from setwise._sets import Sets
-from setwise._sources.table import Reading, shown
+from setwise._sources.table import Reading
 
 _MARKERS = (-999.0, -9999.0, -99999.0)
 

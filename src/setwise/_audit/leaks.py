@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from setwise._schema.quoting import listed, shown
 from setwise._sets import Sets, offsets_from_sizes
-from setwise._sources.table import listed, shown
 
 FEWEST_SETS = 20
 _SAMPLE_CELLS = 400_000

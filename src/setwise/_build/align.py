@@ -12,7 +12,7 @@ from setwise._sets import Column, Sets
 from setwise._sources.spelling import dates
 from setwise._sources.names import Finder, is_default
 from setwise._sources.spelling.numbers import TRUTH, canonical, number_text
-from setwise._sources.table import listed, shown
+from setwise._schema.quoting import listed, shown
 from setwise._build.words import bucket
 from setwise.errors import InputError
 
@@ -26,13 +26,15 @@ def align_columns(sets: Sets, columns: Sequence[Column]) -> Sets:
     and codes that it has in ``sets``. Further tables are left as they are.
     """
     columns = tuple(columns)
-    return sets if sets.columns == columns else sets._map_rows(lambda rows: _aligned(rows, columns))
+    return sets if sets.columns == columns else sets._map_values(lambda values: _aligned(values, sets.columns, columns))
 
 
-def _aligned(sets: Sets, columns: tuple[Column, ...]) -> Sets:
-    have, wanted = [column.name for column in sets.columns], [column.name for column in columns]
-    if not len(sets.values) and not have:
-        return replace(sets, values=np.empty((0, len(columns))), columns=columns)
+def _aligned(
+    values: np.ndarray, given: tuple[Column, ...], columns: tuple[Column, ...]
+) -> tuple[np.ndarray, tuple[Column, ...]]:
+    have, wanted = [column.name for column in given], [column.name for column in columns]
+    if not len(values) and not have:
+        return np.empty((0, len(columns))), columns
     if have == wanted:
         places = list(range(len(have)))
     elif (is_default(have) or (wanted and is_default(wanted))) and set(have) != set(wanted):
@@ -47,14 +49,14 @@ def _aligned(sets: Sets, columns: tuple[Column, ...]) -> Sets:
         places = [place[finder.find(name, "which the model needs")] for name in wanted]
         if len(set(places)) < len(places):
             raise InputError(f"The model needs the columns {listed(wanted)}, and two of them match the same one.")
-    pairs = [(sets.columns[place], column) for place, column in zip(places, columns, strict=True)]
+    pairs = [(given[place], column) for place, column in zip(places, columns, strict=True)]
     recoded = [index for index, (old, new) in enumerate(pairs) if not _same_cells(old, new)]
-    values = sets.values if not recoded and places == list(range(len(have))) else sets.values.take(places, axis=1)
+    values = values if not recoded and places == list(range(len(have))) else values.take(places, axis=1)
     values = values.astype(np.float64, copy=False) if recoded else values
     result = [replace(new, categories=old.categories) if new.kind == "text" else new for old, new in pairs]
     for index in recoded:
         values[:, index], result[index] = _recode(values[:, index], *pairs[index])
-    return replace(sets, values=values, columns=tuple(result))
+    return values, tuple(result)
 
 
 def _same_cells(old: Column, new: Column) -> bool:

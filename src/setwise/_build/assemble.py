@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from setwise._sets import Column, NarrowRows, Roles, Sets, SharedRows
+from setwise._sets import Column, Roles, Sets
 from setwise._build.cutoffs import before_cutoffs, doubt_zones, read_cutoffs, time_column
 from setwise._build.elements import Elements
 from setwise._build.identity import join_keys, near_misses, positions_in
 from setwise._build.labels import set_name, target_array, text_array
 from setwise._infer.roles import Asked, Selection
-from setwise._sources.table import Reading, listed, shown
+from setwise._schema.quoting import listed, shown
+from setwise._sources.table import Reading
 from setwise.errors import InputError
 
 
@@ -235,8 +236,7 @@ def _placed(
     if cutoffs is None:
         positions = np.full(len(part.ids), -1)
         positions[rows[rows >= 0]] = np.flatnonzero(rows >= 0)
-        sets = part.place(positions, len(rows), None)[0]
-        return SharedRows.over(sets, sets.offsets[:-1], sets.sizes) if isinstance(sets, NarrowRows) else sets
+        return part.place(positions, len(rows), None)[0]
     # Each id's rows are stored once, whatever its number of cutoffs. One more, empty, stands for the absent ids.
     used = np.zeros(len(part.ids) + 1, bool)
     used[rows] = used[-1] = True

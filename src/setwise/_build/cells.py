@@ -11,7 +11,8 @@ from setwise._sources import limits
 from setwise._sources.spelling.dates import Spelling
 from setwise._sources.spelling.numbers import MISSING_CATEGORIES, as_text, blank_missing, canonical, is_text, looks_numeric
 from setwise._sources.spelling.numeric import NumberReader
-from setwise._sources.table import Place, Reading, Table, shown
+from setwise._schema.quoting import shown
+from setwise._sources.table import Place, Reading, Table
 from setwise._build.words import bucket, hashed_column, is_free_text
 from setwise.errors import InputError
 

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from setwise._sets import Column, Sets, SharedRows
+from setwise._sets import Column, Sets
 from setwise._sources.spelling import dates
 from setwise._sources import limits
 from setwise._build.elements import Elements
 from setwise._build.labels import as_numbers
 from setwise._sources.spelling.numbers import as_text
-from setwise._sources.table import Reading, listed, shown
+from setwise._schema.quoting import listed, shown
+from setwise._sources.table import Reading
 from setwise.errors import InputError
 
 
@@ -119,7 +120,7 @@ def before_cutoffs(
         reading.doubt(
             f"No cutoff sees any row of {source}, where {shown(name)} must be {rule} the cutoff. Check the cutoffs."
         )
-    return SharedRows.over(stored, starts, ends - starts)
+    return Sets._over(stored._stored, starts, ends - starts, columns=stored.columns, roles=stored.roles)
 
 
 def _doubt_later_dates(stored: Sets, rows: np.ndarray, cutoffs: np.ndarray, source: str, reading: Reading) -> None:

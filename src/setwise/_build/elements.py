@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from setwise._sets import Column, NarrowRows, Sets, offsets_from_sizes
+from setwise._sets import Column, Rows, Sets, offsets_from_sizes
 from setwise._sources import limits
 from setwise._build.cells import ColumnReader, Conversion, Feature
 from setwise._sources.spelling.dates import SHOWS_ORDER
@@ -17,7 +17,8 @@ from setwise._sources.names import is_unnamed
 from setwise._sources.spelling.numbers import as_text, is_text, looks_numeric
 from setwise._infer.roles import Selection
 from setwise._build.storage import DiskRows, stacked
-from setwise._sources.table import PRESENT, ROW, Place, Reading, Table, shown
+from setwise._schema.quoting import shown
+from setwise._sources.table import PRESENT, ROW, Place, Reading, Table
 from setwise.errors import InputError
 
 # Each column's cells; or, of a streamed table, its distinct cells and their counts.
@@ -106,14 +107,14 @@ class Elements:
             cursor, done = offsets[:-1].copy(), 0
             wanted = list(dict.fromkeys([*self._keys, *self._measured]))
             for first_row, batch in _numbered(self.table.load(wanted, self._text)) if offsets[-1] else ():
-                runs, rows = self._grouping.look_up(batch), _elements(batch)
+                runs, part = self._grouping.look_up(batch), _elements(batch)
                 runs = replace(runs, sets=positions[runs.sets])
                 places = destinations(runs, cursor)
                 for store, block in zip(
-                    stores, convert(rows.get_column, runs, done, _placer(self.table, rows, first_row)), strict=True
+                    stores, convert(part.get_column, runs, done, _placer(self.table, part, first_row)), strict=True
                 ):
                     store.put(places, block)
-                done += len(rows)
+                done += len(part)
             arrays = [store.finish() for store in stores]
         else:
             runs = replace(self._runs, sets=positions[self._runs.sets])
@@ -125,16 +126,20 @@ class Elements:
         numbers = found["numbers"][:, 0].view(np.int64)
         if self.table.per_file:
             numbers = np.arange(len(values)) - np.repeat(offsets[:-2], np.diff(offsets[:-1]))
-        sets = (Sets if values.dtype == np.float64 else NarrowRows)(
-            values,
-            offsets[:-1],
-            ids=np.empty((n_sets, 0)),
+        rows = Rows(
+            np.asarray(values),
             weights=found["weights"][:, 0] if roles.weight else None,
-            columns=tuple(columns.values()),
-            roles=replace(roles, time=roles.time and columns[roles.time].name, momentum=momentum),
             row_target=self._decoded(found["row_target"], list(targets.values())) if targets else None,
             row_numbers=numbers,
             coordinates=found["coordinates"] if self.table.coordinates else None,
+        )
+        sets = Sets._over(
+            rows,
+            offsets[:-2],
+            np.diff(offsets[:-1]),
+            ids=np.empty((n_sets, 0)),
+            columns=tuple(columns.values()),
+            roles=replace(roles, time=roles.time and columns[roles.time].name, momentum=momentum),
         )
         return sets, found["cutoffs"][:, 0] if "cutoffs" in found else None
 

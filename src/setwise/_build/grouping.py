@@ -8,7 +8,8 @@ import polars as pl
 
 from setwise._sets import offsets_from_sizes
 from setwise._sources.spelling.numbers import as_text
-from setwise._sources.table import PRESENT, ROW, RepeatedIdError, shown
+from setwise._schema.quoting import shown
+from setwise._sources.table import PRESENT, ROW, RepeatedIdError
 from setwise.errors import InputError
 
 SET = " set"

@@ -9,7 +9,8 @@ from setwise._sources.spelling import dates
 from setwise._build.grouping import SET
 from setwise._sources.spelling.numbers import MISSING_LABELS, TRUTH, as_text, blank_missing, canonical, is_text, missing_numbers
 from setwise._sources.spelling.numeric import NumberReader
-from setwise._sources.table import ROW, Place, Reading, listed, shown
+from setwise._schema.quoting import listed, shown
+from setwise._sources.table import ROW, Place, Reading
 from setwise.errors import InputError
 
 # A target with more distinct numbers than this is a quantity, and a word in it is a mistake.

@@ -10,7 +10,7 @@ import polars as pl
 
 from setwise._files import PathLike, atomic_output
 from setwise._sources.limits import check_not_forked
-from setwise._sources.table import shown
+from setwise._schema.quoting import shown
 from setwise.errors import InputError, OutputError, SetwiseWarning
 
 _ENDINGS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".pq")

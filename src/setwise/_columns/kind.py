@@ -7,11 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from setwise._arrays import Array, Segments
-from setwise._records import record
 from setwise._sets import Column, Roles, Sets
-
-record("column", "name kind categories date_format day_first hashed")(Column)
-record("roles", "set target weight group positions time cutoff sample_weight per_element momentum")(Roles)
 
 
 @dataclass(frozen=True)

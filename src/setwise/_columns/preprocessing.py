@@ -12,7 +12,7 @@ from setwise._columns.kind import Cells
 from setwise._columns.scaling import SummaryScales
 from setwise._columns.view import TableView, View, summary_layout, summary_of
 from setwise._records import record
-from setwise._sets import NarrowRows, Sets
+from setwise._sets import Sets
 from setwise.errors import InputError
 
 _CHUNK_ROWS = 32_768
@@ -91,7 +91,7 @@ def tables_of(sets: Sets) -> dict[str, Sets]:
 
 def check_finite(sets: Sets) -> None:
     """Refuse numbers whose squares overflow. Narrow ones cannot be such, and the reader has refused infinite ones."""
-    if isinstance(sets._stored, NarrowRows):
+    if sets._stored.values.dtype != np.float64:
         return
     wild = np.abs(sets.values) > _LARGEST
     if wild.any():

@@ -4,8 +4,9 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from setwise._infer.roles import Selection
+from setwise._schema.quoting import listed, shown
 from setwise._sets import Sets
-from setwise._sources.table import Reading, Table, listed, shown
+from setwise._sources.table import Reading, Table
 
 # The table of the values that an event has once. In the main table, an event without elements would lose them.
 SINGLE_VALUES = "events"

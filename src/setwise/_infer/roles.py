@@ -6,9 +6,10 @@ from typing import Any, Protocol
 
 from setwise._build.cells import Feature
 from setwise._infer.namesakes import same_cells, varies_within_sets
+from setwise._schema.quoting import listed, shown
 from setwise._sets import Column, Roles
 from setwise._sources.names import USUAL_SETS, Finder, Names, find_anywhere, is_default, is_unnamed
-from setwise._sources.table import Reading, Table, listed, shown
+from setwise._sources.table import Reading, Table
 from setwise.errors import InputError
 
 _USUAL_TARGETS = ("target", "label")

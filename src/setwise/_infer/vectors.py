@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import polars as pl
 
+from setwise._schema.quoting import shown
 from setwise._sources.names import Finder
-from setwise._sources.table import PRESENT, ROW, Reading, Table, select, shown
+from setwise._sources.table import PRESENT, ROW, Reading, Table, select
 
 
 def vector_of(name: str) -> str:

@@ -14,12 +14,13 @@ from setwise._build.assemble import assemble
 from setwise._infer.events import collections_of, has_collection, loses_single_values, split_collections
 from setwise._infer.roles import Asked, Like, select_columns
 from setwise._infer.vectors import guess_vectors, vector_of, vectors_like, with_vectors
+from setwise._schema.quoting import listed, shown
 from setwise._sets import Sets
 from setwise._sources import limits
 from setwise._sources.formats.frames import frame_table
 from setwise._sources.names import Names, is_default
 from setwise._sources.opening import open_table
-from setwise._sources.table import Reading, RepeatedIdError, Table, UnevenListsError, listed, shown
+from setwise._sources.table import Reading, RepeatedIdError, Table, UnevenListsError
 from setwise.errors import InputError
 
 

@@ -8,10 +8,10 @@ import numpy as np
 from setwise._build.identity import identity_columns
 from setwise._reading.read import read_explained
 from setwise._render.terminal import print_table, say
+from setwise._schema.quoting import listed
 from setwise._sets import Column, Roles, Sets
 from setwise._sources import limits
 from setwise._sources.spelling.dates import moment_text
-from setwise._sources.table import listed
 
 _MOST_SHOWN = 10
 _WORDS = ("categorical", "text")
@@ -97,7 +97,7 @@ def summarise(source: Any, **options: Any) -> Summary:
     tables = {
         name: dict(zip(("ids", "matched"), reading.matches[name], strict=True))
         | {"rows": len(table._stored.values), "sizes": _sizes(table), "time": table.roles.time}
-        | {"columns": _columns(table._stored)}
+        | {"columns": _columns(table)}
         for name, table in sets.tables.items()
     }
     return Summary(
@@ -107,7 +107,7 @@ def summarise(source: Any, **options: Any) -> Summary:
         first_ids=sets.ids[:5].tolist(),
         roles=sets.roles,
         groups=None if sets.groups is None else len(np.unique(sets.groups)),
-        columns=_columns(sets._stored),
+        columns=_columns(sets),
         targets=[_target(name, cells) for name, cells in zip(sets.roles.target, targets, strict=True)],
         guesses=reading.guesses,
         warnings=reading.doubts,
@@ -136,7 +136,8 @@ def _columns(sets: Sets) -> list[dict[str, Any]]:
     """Statistics in two passes over bounded blocks, so that mapped values never enter memory whole."""
     width = len(sets.columns)
     step = max(limits.BATCH_CELLS // max(width, 1), 1)
-    blocks = [sets.values[start : start + step] for start in range(0, len(sets.values), step)]
+    values = sets._stored.values
+    blocks = [values[start : start + step] for start in range(0, len(values), step)]
     count, total, squares = np.zeros(width, np.int64), np.zeros(width), np.zeros(width)
     low, high = np.full(width, np.nan), np.full(width, np.nan)
     tallies = {i: np.zeros(len(c.categories), np.int64) for i, c in enumerate(sets.columns) if c.kind in _WORDS}
@@ -154,12 +155,12 @@ def _columns(sets: Sets) -> list[dict[str, Any]]:
         statistics = {"mean": mean, "deviation": np.sqrt(squares / count), "min": low, "max": high}
 
     def describe(index: int, column: Column) -> dict[str, Any]:
-        entry = {"name": column.name, "kind": column.kind, "missing": len(sets.values) - int(count[index])}
+        entry = {"name": column.name, "kind": column.kind, "missing": len(values) - int(count[index])}
         if column.kind in _WORDS:
             return entry | _counts(column.categories, tallies[index]) | ({"hashed": True} if column.hashed else {})
         if column.kind == "date" and count[index]:
             entry |= {"first": moment_text(low[index]), "last": moment_text(high[index])}
-        return entry | {key: float(values[index]) for key, values in statistics.items()}
+        return entry | {key: float(each[index]) for key, each in statistics.items()}
 
     return [describe(index, column) for index, column in enumerate(sets.columns)]
 

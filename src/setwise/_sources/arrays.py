@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from setwise._schema.quoting import listed
 from setwise._sets import Column, Roles, Sets, offsets_from_sizes
-from setwise._sources.table import listed
 from setwise.errors import InputError
 
 

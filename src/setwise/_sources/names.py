@@ -7,8 +7,8 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import chain
 
+from setwise._schema.quoting import listed, shown
 from setwise._sources.limits import check_columns
-from setwise._sources.table import listed, shown
 from setwise.errors import InputError
 
 Names = str | int | Sequence[str | int] | None

@@ -9,6 +9,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
+from setwise._schema.quoting import shown
 from setwise._sources import limits
 from setwise._sources.formats import folder, frames, padded
 from setwise._sources.formats.arff import open_arff
@@ -20,7 +21,7 @@ from setwise._sources.formats.root import open_root
 from setwise._sources.formats.workbook import open_workbook
 from setwise._sources.formats.xyz import open_xyz
 from setwise._sources.spelling.text import read_text
-from setwise._sources.table import Reading, Table, quoted, shown
+from setwise._sources.table import Reading, Table, quoted
 from setwise.errors import InputError
 
 _TEXT = {"csv": open_delimited, "jsonl": open_jsonl, "arff": open_arff, "xyz": open_xyz}

@@ -147,17 +147,6 @@ def quoted(source: Path) -> str:
     return f"'{source}'"
 
 
-def shown(cell: object) -> str:
-    """Quote a cell or a name for a message."""
-    text = str(cell)
-    return f"'{text}'" if len(text) <= 60 else f"'{text[:57]}...'"
-
-
-def listed(names: Sequence[object], most: int = 8) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(shown, names[:most])) + more
-
-
 @contextmanager
 def library_errors(source: str, kind: str) -> Iterator[None]:
     """Turn whatever another library's parser raises on a damaged file into one clear error."""

@@ -8,12 +8,13 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from setwise._schema.quoting import shown
 from setwise._sets import Roles
 from setwise._sources.formats.frames import frame_table
 from setwise._sources.formats.nested import nested_table
 from setwise._sources.limits import check_columns, check_unpacked
 from setwise._sources.names import clean_names
-from setwise._sources.table import Reading, Table, shown
+from setwise._sources.table import Reading, Table
 from setwise.errors import InputError
 
 _QUOTED = r"""'((?:[^'\\]++|\\.)*+)'|"((?:[^"\\]++|\\.)*+)\""""

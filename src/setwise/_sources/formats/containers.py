@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from setwise._schema.quoting import shown
 from setwise._sources import limits
 from setwise._sources.formats.frames import typed_table
 from setwise._sources.formats.objects import array_series, lists_of
 from setwise._sources.formats.padded import array_columns, numpy_arrays, open_arrays
-from setwise._sources.table import Reading, Table, library_errors, row_place, shown
+from setwise._sources.table import Reading, Table, library_errors, row_place
 from setwise.errors import InputError, MissingExtraError
 
 ENDINGS = ((".h5", ".hdf5", ".hdf"), (".npz",), (".npy",), (".pt", ".pth"))

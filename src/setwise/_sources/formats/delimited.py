@@ -10,10 +10,11 @@ from typing import Any
 
 import polars as pl
 
+from setwise._schema.quoting import shown
 from setwise._sources import limits
 from setwise._sources.spelling.layout import SAMPLE_ROWS, Layout, Row, find_layout, usual_width
 from setwise._sources.spelling.numbers import looks_numeric
-from setwise._sources.table import ROW, Reading, Table, select, shown
+from setwise._sources.table import ROW, Reading, Table, select
 from setwise.errors import InputError
 
 SPACES = "spaces"  # Any run of spaces and tabs, unlike " ", which is exactly one space.

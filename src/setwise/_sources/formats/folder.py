@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from setwise._schema.quoting import listed, shown
 from setwise._sets import Roles
 from setwise._sources import limits
 from setwise._sources.formats.containers import ENDINGS, named_arrays
@@ -18,7 +19,7 @@ from setwise._sources.formats.nested import spread
 from setwise._sources.formats.padded import TARGETS, array_columns
 from setwise._sources.names import Finder
 from setwise._sources.spelling.text import read_text
-from setwise._sources.table import DEFAULT_SET, PRESENT, ROW, Matrix, Reading, Table, listed, quoted, select, shown
+from setwise._sources.table import DEFAULT_SET, PRESENT, ROW, Matrix, Reading, Table, quoted, select
 from setwise.errors import InputError
 
 # In the order in which they are preferred, where a folder has several kinds.

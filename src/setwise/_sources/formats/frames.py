@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from setwise._schema.quoting import shown
 from setwise._sources.formats.nested import common_sizes, numbering, spread, uneven_vectors, with_set_column
 from setwise._sources.formats.objects import array_series, series_of
 from setwise._sources.limits import check_columns
 from setwise._sources.names import clean_names
 from setwise._sources.spelling.dates import is_date, seconds
-from setwise._sources.table import DEFAULT_SET, Place, Table, library_errors, row_place, select, shown
+from setwise._sources.table import DEFAULT_SET, Place, Table, library_errors, row_place, select
 from setwise.errors import InputError
 
 # From a stored column to one of its features: struct fields by name, and positions in an element's vector.

@@ -4,9 +4,10 @@ import json
 from collections import Counter
 from typing import Any
 
+from setwise._schema.quoting import shown
 from setwise._sources.formats.frames import frame_table
 from setwise._sources.formats.objects import series_of
-from setwise._sources.table import Reading, Table, row_place, shown
+from setwise._sources.table import Reading, Table, row_place
 from setwise.errors import InputError
 
 

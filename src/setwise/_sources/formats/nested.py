@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from setwise._schema.quoting import shown
 from setwise._sets import Roles
 from setwise._sources.names import USUAL_SETS, Finder, clean_names
-from setwise._sources.table import DEFAULT_SET, PRESENT, ROW, Table, UnevenListsError, shown
+from setwise._sources.table import DEFAULT_SET, PRESENT, ROW, Table, UnevenListsError
 from setwise.errors import InputError
 
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from setwise._schema.quoting import shown
 from setwise._sources.limits import check_columns, check_unpacked
-from setwise._sources.table import shown
 from setwise.errors import InputError
 
 _DEEPEST = 8

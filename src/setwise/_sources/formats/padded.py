@@ -9,6 +9,7 @@ from typing import IO, Any
 import numpy as np
 import polars as pl
 
+from setwise._schema.quoting import listed, shown
 from setwise._sets import Column, Roles, Sets
 from setwise._sources import limits
 from setwise._sources.arrays import as_sets, to_numpy
@@ -17,7 +18,7 @@ from setwise._sources.formats.nested import nested_table
 from setwise._sources.formats.objects import array_series
 from setwise._sources.formats.padding import real_rows
 from setwise._sources.spelling.dates import moments
-from setwise._sources.table import Reading, Table, library_errors, listed, shown
+from setwise._sources.table import Reading, Table, library_errors
 from setwise.errors import InputError
 
 _MASKS = ("mask", "masks", "valid", "padding_mask", "pad_mask", "key_padding_mask")

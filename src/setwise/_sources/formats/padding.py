@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from setwise._schema.quoting import shown
 from setwise._sources.spelling.numbers import number_text
-from setwise._sources.table import Reading, shown
+from setwise._sources.table import Reading
 from setwise.errors import InputError
 
 _USUAL = (0.0, -1.0, -9.0, -99.0, -999.0, -9999.0, -99999.0, 999.0, 9999.0, np.inf, -np.inf)

@@ -8,11 +8,12 @@ from urllib.parse import unquote
 
 import polars as pl
 
+from setwise._schema.quoting import listed
 from setwise._sources import limits
 from setwise._sources.formats.folder import file_ids, table_files
 from setwise._sources.formats.frames import lacks_widths, typed_table
 from setwise._sources.names import Finder, clean_names
-from setwise._sources.table import DEFAULT_SET, Reading, Table, library_errors, listed, quoted, row_place
+from setwise._sources.table import DEFAULT_SET, Reading, Table, library_errors, quoted, row_place
 from setwise.errors import InputError
 
 _HEAD_ROWS = 64

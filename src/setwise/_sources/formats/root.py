@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from setwise._schema.quoting import listed, shown
 from setwise._sources import limits
 from setwise._sources.formats.frames import typed_table
 from setwise._sources.formats.objects import array_series, lists_of
 from setwise._sources.names import Finder, clean_names
-from setwise._sources.table import Reading, Table, library_errors, listed, shown
+from setwise._sources.table import Reading, Table, library_errors
 from setwise.errors import InputError, MissingExtraError
 
 _CELLS_AN_ENTRY = 1000  # A guess at what is read of one event, which sets the size of a batch.

@@ -8,11 +8,12 @@ from typing import Any
 
 import polars as pl
 
+from setwise._schema.quoting import listed, shown
 from setwise._sources import limits
 from setwise._sources.names import Finder
 from setwise._sources.spelling.dates import Spelling, parse_dates
 from setwise._sources.spelling.layout import SAMPLE_ROWS, find_layout
-from setwise._sources.table import ROW, Reading, Table, library_errors, listed, select, shown
+from setwise._sources.table import ROW, Reading, Table, library_errors, select
 from setwise.errors import InputError
 
 _CELL = re.compile(rb'<(?:\w+:)?c\s[^<>]*?\br="([A-Z]+)([0-9]+)"')

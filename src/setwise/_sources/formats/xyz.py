@@ -8,11 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from setwise._schema.quoting import listed, shown
 from setwise._sets import Roles
 from setwise._sources.formats.nested import nested_table
 from setwise._sources.limits import check_columns, check_unpacked
 from setwise._sources.spelling.numbers import looks_numeric
-from setwise._sources.table import Reading, Table, listed, shown
+from setwise._sources.table import Reading, Table
 from setwise.errors import InputError
 
 _QUOTED = r'"((?:[^"\\]++|\\.)*+)"'

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from setwise._sources.table import shown
+from setwise._schema.quoting import shown
 from setwise.errors import InputError
 
 MISSING_DATES = ("NaT", "0000-00-00", "0000-00-00 00:00:00")

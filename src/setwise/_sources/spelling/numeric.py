@@ -6,6 +6,7 @@ from typing import NoReturn
 import numpy as np
 import polars as pl
 
+from setwise._schema.quoting import listed, shown
 from setwise._sources.spelling import dates
 from setwise._sources.spelling.numbers import (
     MISSING_CATEGORIES,
@@ -17,7 +18,7 @@ from setwise._sources.spelling.numbers import (
     missing_numbers,
     parse_numbers,
 )
-from setwise._sources.table import Place, Reading, listed, shown
+from setwise._sources.table import Place, Reading
 from setwise.errors import InputError
 
 # A number with a unit, a currency or a percent sign: not a category, and not safe to read.

@@ -12,8 +12,9 @@ from typing import Any
 
 import charset_normalizer
 
+from setwise._schema.quoting import listed, shown
 from setwise._sources import limits
-from setwise._sources.table import Reading, library_errors, listed, shown
+from setwise._sources.table import Reading, library_errors
 from setwise.errors import InputError, LimitError
 
 _CHUNK = 2**24

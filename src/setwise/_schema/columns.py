@@ -1,0 +1,44 @@
+"""What a column holds, and which part it plays."""
+
+from dataclasses import dataclass
+
+from setwise._records import record
+
+
+@record("column", "name kind categories date_format day_first hashed")
+@dataclass(frozen=True)
+class Column:
+    """One feature column, and what its cells in `Sets.values` mean.
+
+    A ``numeric`` cell is the number, and a ``date`` is seconds since 1970 in UTC. A ``categorical`` or ``text`` cell is
+    an index into ``categories``, the column's distinct strings.
+
+    Attributes:
+        date_format: The ``strftime`` format by which dates were read, if one was given.
+        day_first: Whether 01/02/2024 was read as the first of February; None if no date was written so.
+        hashed: Whether the categories were too many to list. They are then buckets, called ``#0``, ``#1``, ...
+    """
+
+    name: str
+    kind: str = "numeric"
+    categories: tuple[str, ...] = ()
+    date_format: str | None = None
+    day_first: bool | None = None
+    hashed: bool = False
+
+
+@record("roles", "set target weight group positions time cutoff sample_weight per_element momentum")
+@dataclass(frozen=True)
+class Roles:
+    """Which of a table's columns play which part. ``positions``, ``time`` and ``momentum`` are also features."""
+
+    set: tuple[str, ...] = ()
+    target: tuple[str, ...] = ()
+    weight: str | None = None
+    group: str | None = None
+    positions: tuple[str, ...] = ()
+    time: str | None = None
+    cutoff: str | None = None
+    sample_weight: str | None = None
+    per_element: bool = False
+    momentum: tuple[str, ...] = ()

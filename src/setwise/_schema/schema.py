@@ -1,0 +1,58 @@
+"""`Schema`: all that `fit` was told or decided about the data, and all that `predict` needs to read more of it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from setwise._records import record
+from setwise._schema.columns import Column, Roles
+from setwise._schema.question import Question
+
+# The name of the entity's table where that is DATA itself, and no table of a database.
+MAIN = ""
+
+
+@record("link", "columns parent")
+@dataclass(frozen=True)
+class Link:
+    """Columns that hold the key of a row of the table ``parent``."""
+
+    columns: tuple[str, ...]
+    parent: str
+
+
+@record("table", "columns roles key links")
+@dataclass(frozen=True)
+class TableSchema:
+    """One table of the source.
+
+    Attributes:
+        columns: Its features. Their ``categories`` hold only the words, such as None, that would else mean missing.
+        roles: The parts that its columns play. ``roles.time`` places its rows in time.
+        key: The columns that links to this table refer to.
+    """
+
+    columns: tuple[Column, ...] = ()
+    roles: Roles = field(default_factory=Roles)
+    key: tuple[str, ...] = ()
+    links: tuple[Link, ...] = ()
+
+
+@record("schema", "tables entity question horizon reading left_out")
+@dataclass(frozen=True)
+class Schema:
+    """A table of elements is the entity `MAIN`, whose key is its set columns. Each further table has one link, to it.
+
+    Attributes:
+        tables: The source's tables by name.
+        entity: The table whose key names the sets.
+        horizon: How far a target looks ahead from its cutoff, as the user wrote it.
+        reading: The flags that the user gave on how cells are spelled, which hold for new data too.
+        left_out: The reason for each column that is not used, as ``COL``, or ``TABLE.COL`` in a named table.
+    """
+
+    tables: dict[str, TableSchema]
+    entity: str = MAIN
+    question: Question | None = None
+    horizon: str | None = None
+    reading: dict[str, Any] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
