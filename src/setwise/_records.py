@@ -47,11 +47,10 @@ def tree_as_text(root: Any) -> str:
     return base64.b64encode(zlib.compress(json.dumps([header, listed]).encode())).decode()
 
 
-def tree_from_text(text: str) -> Any:
+def parse_tree_text(text: str) -> tuple[Any, dict[str, np.ndarray]]:
+    """Return the header and the arrays that `tree_as_text` wrote, for `decode_tree`."""
     header, listed = json.loads(zlib.decompress(base64.b64decode(text)))
-    return decode_tree(
-        header, {key: np.array(cells, kind).reshape(shape) for key, (kind, shape, cells) in listed.items()}
-    )
+    return header, {key: np.array(cells, kind).reshape(shape) for key, (kind, shape, cells) in listed.items()}
 
 
 def _encode_tree(root: Any) -> tuple[Any, dict[str, np.ndarray]]:

@@ -9,9 +9,14 @@ import onnx
 import pytest
 
 from setwise import SetRegressor, load, read_sets
+from setwise._compat import checkpoints
 from setwise._estimators import fit
 from setwise._model.export.compiler import find_compiler, run_compiled
 from setwise._search.checkpoint import load_checkpoint
+from setwise._search.ledger import Checkpoint
+from setwise._search.search import search
+from setwise._training import problem
+from setwise.errors import SetwiseWarning
 from setwise.quantized import equal
 
 STORED = Path(__file__).parent / "stored"
@@ -48,12 +53,12 @@ def test_the_c_file_gives_those_integers():
     assert results[:, 1 : 1 + len(EXPECTED["integer"][0])].tolist() == EXPECTED["integer"]
 
 
-def resumed(split, path, monkeypatch):
+def resumed(split, path, monkeypatch, **limits):
     """Return the finished model, and the sets that each fold trained on and held out."""
-    found, real = [], fit.search
-    monkeypatch.setattr(fit, "search", lambda *given: found.append(real(*given)) or found[0])
+    found = []
+    monkeypatch.setattr(fit, "search", lambda *given: found.append(search(*given)) or found[0])
     options = {"target": "spend", "ignore": "label,visits,item,note", "time": "day", "split": split}
-    estimator = SetRegressor("deepsets", members=2, width=4, epochs=3, threads=1, verbose=False, **options)
+    estimator = SetRegressor("deepsets", members=2, width=4, epochs=3, threads=1, verbose=False, **options, **limits)
     model = estimator.fit(SHOP, checkpoint=path).model_
     return model, [[each.train.tolist(), each.held_out.tolist()] for each in found[0].splits]
 
@@ -68,3 +73,28 @@ def test_a_checkpoint_resumes_on_its_folds(split, tmp_path, monkeypatch):
     if split == "random":  # Forward in time, the model is trained anew on every set.
         first = model._parts[0].members[0]
         assert any(all(np.array_equal(first.state[key], old.state[key]) for key in old.state) for old in done.stages)
+
+
+def dealt_otherwise(truth, n_folds, seed):
+    return np.arange(len(truth.y)) % n_folds
+
+
+@pytest.mark.filterwarnings("ignore:The fit reached its time limit")
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_a_release_that_deals_folds_otherwise_resumes_on_the_stored_ones(saved_again, tmp_path, monkeypatch):
+    path = shutil.copy(STORED / "format2-random.checkpoint", tmp_path)
+    if saved_again:
+        assert not resumed("random", path, monkeypatch, time_limit=0)[0].summary.complete
+        assert type(load_checkpoint(path)) is Checkpoint
+    monkeypatch.setattr(problem, "assign_folds", dealt_otherwise)
+    assert resumed("random", path, monkeypatch)[1] == EXPECTED[Path(path).name]["splits"][:2]
+
+
+def test_members_whose_folds_cannot_be_recovered_are_trained_again(tmp_path, monkeypatch):
+    path = shutil.copy(STORED / "format2-random.checkpoint", tmp_path)
+    done = next(result for job, result in load_checkpoint(path).entries if job.candidate.name == "deepsets")
+    real = checkpoints.dealt_folds
+    monkeypatch.setattr(checkpoints, "dealt_folds", lambda truth, groups, count, seed: real(truth, groups, count, 7))
+    with pytest.warns(SetwiseWarning, match="trained again"):
+        first = resumed("random", path, monkeypatch)[0]._parts[0].members[0]
+    assert not any(all(np.array_equal(first.state[key], old.state[key]) for key in old.state) for old in done.stages)

@@ -135,7 +135,7 @@ def test_the_first_releases_checkpoint_resumes_and_keeps_its_finished_members(st
     flags = (
         "--target label --ignore spend,visits,item --model deepsets --width 4 --members 2 --epochs 3 -o model --resume"
     )
-    if stop_again:  # That writes it anew, in format 2.
+    if stop_again:  # That writes it anew, in format 3.
         assert not cli("fit", stored / "shop.csv", *flags.split(), "--time-limit", 0, "--json").json["complete"]
     Path("other.csv").write_text((stored / "shop.csv").read_text().replace("2024-01-03", "2024-01-04", 1))
     assert "other data" in cli("fit", "other.csv", *flags.split()).err

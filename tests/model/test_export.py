@@ -14,7 +14,7 @@ from setwise import Sets, load, read_sets
 from setwise._learners.networks.export import Writer
 from setwise._model.export.inputs import feeds
 from setwise.datasets import planted
-from setwise.errors import InputError, SetwiseError, SetwiseWarning
+from setwise.errors import InputError, SetwiseError
 from setwise.quantized import Grid, equal, shrink
 
 pytestmark = pytest.mark.filterwarnings("ignore::setwise.errors.SetwiseWarning")
@@ -220,12 +220,14 @@ def test_timestamps_and_map_coordinates_need_double_precision(name, offset, step
     assert gap(model, path, sets, np.float64) < 1e-6
 
 
-def test_a_model_of_format_1_exports_with_a_warning_that_gives_the_gap(tmp_path):
+def test_a_model_of_format_1_is_refused_in_single_precision_and_exact_in_double(tmp_path):
     """That release fitted this file as ``readings(1.7e9, 4)`` with ``--model linear --members 1``."""
     model = load(STORED / "format1-timestamps.setwise")
-    with pytest.warns(SetwiseWarning, match=r"Rounding 'reading' to float32 moves predictions by up to"):
-        stated = model.export(tmp_path / "model.onnx").largest_difference
-    assert 0.5 < stated / gap(model, tmp_path / "model.onnx", readings(1.7e9, 4)) < 2
+    with pytest.raises(InputError, match=r"Rounding 'reading' to float32 moves predictions by up to"):
+        model.export(tmp_path / "model.onnx")
+    assert not (tmp_path / "model.onnx").exists()
+    model.export(tmp_path / "model.onnx", precision="double")
+    assert gap(model, tmp_path / "model.onnx", readings(1.7e9, 4), np.float64) < 1e-6
 
 
 def test_a_stored_blend_of_format_2_predicts_and_exports_as_it_did(tmp_path):
@@ -247,4 +249,6 @@ def test_a_stored_graph_of_format_2_keeps_its_inputs_metadata_and_results(tmp_pa
     for predicted in (model.predict(sets), old.run(None, given)[0], new.run(None, given)[0]):
         np.testing.assert_allclose(predicted, stored["prediction"], rtol=1e-4, atol=1e-5)
     before, now = (session.get_modelmeta().custom_metadata_map for session in (old, new))
-    assert before["format_version"] == "2" and before.items() <= now.items()
+    assert (before.pop("format_version"), now["format_version"]) == ("2", "3")
+    del before["setwise"]  # The stored records, which are of that format.
+    assert before.items() <= now.items()

@@ -81,6 +81,8 @@ def test_a_mutated_file_is_refused_by_name_or_means_the_same(content, tmp_path):
     [
         ("model", 99, {}, "version 99.*Upgrade"),
         ("checkpoint", 1, {}, "holds a checkpoint, not a model"),
+        ("model", 3, {"type": "os.system"}, "not a whole"),
+        ("model", 3, {"fields": {}}, "not a whole"),
         ("model", 2, {"type": "os.system"}, "not a whole"),
         ("model", 2, {"fields": {}}, "not a whole"),
         ("model", 1, {"type": "os.system"}, "not a whole"),
@@ -90,7 +92,7 @@ def test_a_mutated_file_is_refused_by_name_or_means_the_same(content, tmp_path):
 def test_newer_and_foreign_files_are_refused(content, tmp_path, kind, version, change, words):
     path = tmp_path / "model"
     path.write_bytes(content)
-    _, header, arrays = load_archive(path, "model", 2)
+    _, header, arrays = load_archive(path, "model", 3)
     save_archive(path, kind, version, header | change, arrays)
     with pytest.raises(FormatError, match=words):
         load(path)

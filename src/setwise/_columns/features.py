@@ -60,7 +60,7 @@ class Features:
         centred, spread: Measures given to each row less their set's mean, and what they are then divided by.
         flagged: Measures that had missing values. Rows get an indicator, and the summary its mean.
         detailed: Measures whose sum, range and skew join the summary. The first ``n_correlated`` give correlations.
-        rich: Whether the table has details, which it has unless the first release chose its features.
+        rich: Whether sets have details beside their summary, and weights are rounded to single precision.
         timed: Whether each set has a cutoff.
     """
 
@@ -77,19 +77,18 @@ class Features:
     flagged: np.ndarray
     detailed: np.ndarray
     n_correlated: int
-    rich: bool = False
+    rich: bool = True
     timed: bool = False
 
     @classmethod
-    def fit(cls, sample: Sets, *, first_release: bool = False) -> Self:
-        weighted, sample = sample.weights is not None, sample if first_release else _thinned(sample)
+    def fit(cls, sample: Sets) -> Self:
+        weighted, sample = sample.weights is not None, _thinned(sample)
         claimed, given, columns = _claims(sample), Cells.of(sample), list(sample.columns)
         for kind, places in claimed.items():
             for k in places:
                 columns[k] = kind.settle(columns[k], given.values[:, k], given.sets)
         cells = Cells.of(align_columns(sample, columns))
         kinds = tuple(kind.fit(places, cells) for kind, places in claimed.items())
-        kinds = tuple(kind.plain() for kind in kinds) if first_release else kinds
         measures = measures_of(kinds, cells)
         scales, ranges, sizes = (
             MeasureScales.fit(measures, cells.sets.weights),
@@ -133,7 +132,6 @@ class Features:
             flagged=np.flatnonzero(np.isnan(z).any(0) & informative),
             detailed=varying if few else varying[:0],
             n_correlated=min(_MOST_CORRELATED, int((varying < measures.shape[1]).sum())) if few else 0,
-            rich=not first_release,
             timed=sample.cutoffs is not None,
         )
 

@@ -91,10 +91,6 @@ class ColumnKind:
         """Choose scales and vocabularies from a sample. It holds no target."""
         return cls(columns)
 
-    def plain(self) -> Self:
-        """Return the kind as the first release would have fitted it."""
-        return self
-
     def for_reading(self) -> Self:
         """Return the kind without any large array that `declared` and `surprises` do not need."""
         return self

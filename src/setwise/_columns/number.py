@@ -40,9 +40,6 @@ class Number(ColumnKind):
         representable = (size.high[0] < 1e30) & (deviation > 1e-30)
         return cls(columns, columns[representable & (size.mean[0] <= _MOST_DEVIATIONS * deviation)])
 
-    def plain(self) -> Self:
-        return type(self)(self.columns)
-
     def measures(self, cells: Cells) -> Array:
         values = cells.values[:, self.columns]
         if not len(self.rounded):

@@ -31,9 +31,6 @@ class Position(ColumnKind):
         kind = cls(columns, float(np.average(radii, weights=sample.sets.weights[:, 0])) if radii.any() else 1.0)
         return replace(kind, surroundings=Surroundings.fit(kind.positions(sample), sample))
 
-    def plain(self) -> Self:
-        return replace(self, surroundings=None)
-
     def vectors(self, cells: Cells) -> Array:
         return self.surroundings(self.positions(cells), cells) if self.surroundings else super().vectors(cells)
 

@@ -31,11 +31,11 @@ class Preprocessing:
     scales: SummaryScales
 
     @classmethod
-    def fit(cls, sample: Sets, *, first_release: bool = False) -> Self:
+    def fit(cls, sample: Sets) -> Self:
         """Choose everything from a bounded sample of sets. No target is looked at."""
         for table in tables_of(sample).values():
             check_finite(table)
-        tables = {name: Features.fit(table, first_release=first_release) for name, table in tables_of(sample).items()}
+        tables = {name: Features.fit(table) for name, table in tables_of(sample).items()}
         summary = np.concatenate([summary_of(_views(tables, sample[chunk])) for chunk in chunks(sample)])
         layout = summary_layout(_views(tables, sample[:0]))
         # A network's head sees every statistic, unless there are too many for so few sets.

@@ -1,6 +1,7 @@
 """`SetClassifier` and `SetRegressor`: the scikit-learn face of `fit`."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any, Self
 
@@ -14,11 +15,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from setwise._build.align import match_labels
 from setwise._build.identity import with_boolean_target
-from setwise._estimators.fit import Data, Files, fit
+from setwise._estimators.fit import Data, Files, fit, with_columns
 from setwise._files import PathLike
 from setwise._infer.roles import with_usual_targets
 from setwise._model.inputs import is_table
-from setwise._reading.read import read_sets, read_sets_v1
+from setwise._reading.read import read_sets
 from setwise._reports.importance import Importance
 from setwise._reports.verdict import show_summary
 from setwise._sets import Sets
@@ -112,8 +113,8 @@ class _SetEstimator(BaseEstimator):
         options = Options(**{name: getattr(self, name) for name in names}, seed=int(seed))
         given: list[np.ndarray] = []
 
-        def read(first_release: bool) -> Data:
-            sets, held_out = without_strays(self._read(X, first_release), y), None
+        def read(more: Mapping[str, list[str]]) -> Data:
+            sets, held_out = without_strays(self._read(X, more), y), None
             if validation is not None:
                 other, answers = validation if isinstance(validation, tuple) else (validation, None)
                 like = {"like": sets, "target": sets.roles.target if answers is None else None, "tables": self.tables}
@@ -225,13 +226,13 @@ class _SetEstimator(BaseEstimator):
         check_is_fitted(self)
         self.model_.save(path)
 
-    def _read(self, X: Any, first_release: bool) -> Sets:
+    def _read(self, X: Any, more: Mapping[str, list[str]]) -> Sets:
         flags = {
             name: value for name in _DATA_FLAGS if (value := getattr(self, name)) is not None and value is not False
         }
         if is_table(X):
-            flags = dict(with_usual_targets(flags, getattr(self, "task", None)))
-            return with_boolean_target((read_sets_v1 if first_release else read_sets)(X, **flags), self.targets, X)
+            flags = dict(with_usual_targets(with_columns(flags, more), getattr(self, "task", None)))
+            return with_boolean_target(read_sets(X, **flags), self.targets, X)
         sets = as_sets(X)
         if unused := [name for name in flags if name != "per_element"]:
             raise InputError(

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from setwise._estimators.fit import Data, Files, fit
+from setwise._estimators.fit import Data, Files, fit, with_columns
 from setwise._files import files_beside
 from setwise._infer.roles import with_usual_targets
 from setwise._model.summary import FitSummary
-from setwise._reading.read import read_sets, read_sets_v1
+from setwise._reading.read import read_sets
 from setwise._training.options import Options
 from setwise._training.processes import launched_group
 from setwise.errors import InputError
@@ -29,8 +29,8 @@ def fit_files(
 ) -> FitSummary | None:
     """Read, fit and save. Returns the summary in the one process that writes."""
 
-    def read(first_release: bool) -> Data:
-        sets = (read_sets_v1 if first_release else read_sets)(data, **with_usual_targets(reading, others.get("task")))
+    def read(more: Mapping[str, list[str]]) -> Data:
+        sets = read_sets(data, **with_usual_targets(with_columns(reading, more), others.get("task")))
         if validation is None or not sets.roles.target:
             return Data(sets, just_read=True)
         try:

@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
@@ -16,9 +16,8 @@ from setwise._model.model import Model
 from setwise._render.terminal import say
 from setwise._reports.spreads import calibrate
 from setwise._reports.verdict import summarise_fit
-from setwise._search import version1
-from setwise._search.checkpoint import check_belongs, fingerprint, load_checkpoint
-from setwise._search.ledger import Checkpoint, Ledger
+from setwise._search.checkpoint import load_checkpoint, resumed
+from setwise._search.ledger import Checkpoint, Ledger, fingerprint
 from setwise._search.plan import check_options, make_plan
 from setwise._search.portfolio import DEFAULT_BUDGET
 from setwise._search.search import Search, search
@@ -59,7 +58,7 @@ class Files:
 
 
 def fit(
-    read: Callable[[bool], Data],
+    read: Callable[[Mapping[str, list[str]]], Data],
     options: Options,
     files: Files,
     *,
@@ -71,7 +70,7 @@ def fit(
     on_search: Callable[[Search], None] = lambda found: None,
     **limits: Any,
 ) -> Model:
-    """Read, search, score and write. ``read`` is told whether to type columns as the first release did.
+    """Read, search, score and write. ``read`` is given columns to add to the data flags, as `with_columns` does.
 
     ``task`` is a name, or a function of the target that gives one, or None for a guess.
     ``on_search`` is shown the finished search.
@@ -85,7 +84,9 @@ def fit(
         taken.append(path)
     checkpoint = Path(files.checkpoint) if files.checkpoint else None
     stored = load_checkpoint(checkpoint) if checkpoint and files.resume and checkpoint.exists() else None
-    data = read(first_release := stored is not None and stored.first_release)
+    data = read({})
+    if stored and (flags := stored.data_flags(data.sets)):
+        data = read(flags)
     sets, target = data.sets, answers_of(data.sets, data.y)[0]
     task, guessed = task(target) if callable(task) else guess_task(target, task, options.metric), task in (None, "auto")
     if files.model:
@@ -112,21 +113,17 @@ def fit(
             validation=data.validation,
             split=options.split,
             effort=float(np.clip(2 * (options.budget or DEFAULT_BUDGET) / DEFAULT_BUDGET, 1, 20)),
-            first_release=first_release,
         )
         announce(problem.findings if leads else (), sets if data.just_read else None)
         if stored and checkpoint:
-            check_belongs(stored, checkpoint, problem, options)
-            stored = stored if stored.preprocessing else version1.completed(stored, problem.preprocessing)
-            problem = problem.under(stored.preprocessing)
-        state = stored or _fresh(problem, options, checkpoint if leads else None)
+            state, problem = resumed(stored, checkpoint, problem, options)
+        else:
+            state = _fresh(problem, options, checkpoint if leads else None)
         found = search(problem, ledger := Ledger(state, checkpoint if leads else None), control)
         summary, predicted, decided = summarise_fit(found)
         constant = problem.task.link(np.mean([member.value for member in found.members("constant")], axis=0))
         factors = found.choice.factors["model"]
-        model = Model(
-            sets.roles, summary, problem.task, problem.preprocessing, found.parts(), constant, factors, first_release
-        )
+        model = Model(sets.roles, summary, problem.task, problem.preprocessing, found.parts(), constant, factors)
         if calibration := calibrate(found, predicted):
             model = replace(model, _spreads=calibration.spreads)
         if not leads:
@@ -159,4 +156,14 @@ def _fresh(problem: Problem, options: Options, checkpoint: Path | None) -> Check
         warnings.warn(
             f"{message} To go on with that one, rename it back and pass --resume.", SetwiseWarning, stacklevel=4
         )
-    return Checkpoint(fingerprint(problem) if checkpoint else "", options, plan, problem.preprocessing)
+    data = fingerprint(problem) if checkpoint else ""
+    return Checkpoint(data, options, plan, problem.preprocessing, (), problem.folds(plan.n_folds), problem.sample)
+
+
+def with_columns(flags: Mapping[str, Any], more: Mapping[str, list[str]]) -> dict[str, Any]:
+    """Return the data flags with more columns in some of them."""
+    joined = dict(flags)
+    for flag, names in more.items():
+        given = flags.get(flag) or []
+        joined[flag] = [*(map(str.strip, given.split(",")) if isinstance(given, str) else given), *names]
+    return joined

@@ -122,8 +122,6 @@ def n_statistics(problem: Problem) -> int:
 def statistics_scales(problem: Problem) -> SummaryScales:
     def fitted() -> SummaryScales:
         statistics, additive = problem.on_sample("statistics", statistics_of), problem.preprocessing.scales.additive
-        if not problem.preprocessing.main.rich:
-            return replace(scales := problem.preprocessing.scales, context=additive[:0], knots=scales.knots[:, :0])
         ranked = np.arange(_linear_width(statistics.shape[1]) - statistics.shape[1])
         return SummaryScales.fit(
             statistics[:: len(statistics) // 5000 + 1], additive[: 0 if problem.per_element else None], ranked

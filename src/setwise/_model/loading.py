@@ -1,11 +1,16 @@
 """`load`: a model file or an exported graph, importing only what that kind of file needs."""
 
+import json
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from setwise._files import PathLike
-from setwise.errors import MissingExtraError
+from setwise._compat import format1
+from setwise._compat.records import upgraded
+from setwise._files import PathLike, load_archive
+from setwise._records import decode_tree, must_be_whole, parse_tree_text
+from setwise.errors import FormatError, MissingExtraError
 
 
 def load(path: PathLike) -> Any:
@@ -18,15 +23,43 @@ def load(path: PathLike) -> Any:
     Raises:
         FormatError: The file is truncated, altered, of another kind, or from a newer release.
     """
-    if not _is_graph(Path(path)):
-        from setwise._model.model import read_model
+    return _read_graph(path) if _is_graph(Path(path)) else _read_model(path)
 
-        return read_model(path)
+
+def _read_model(path: PathLike) -> Any:
+    from setwise._model.model import FORMAT_VERSION, Model
+
+    version, header, arrays = load_archive(path, "model", FORMAT_VERSION)
+    with must_be_whole(path, "model"):
+        if version == 1:
+            model = format1.read_model(header, arrays)
+        else:
+            model = decode_tree(header, arrays, upgraded) if version == 2 else decode_tree(header, arrays)
+        if not isinstance(model, Model):
+            raise TypeError("it holds no model")
+    return model
+
+
+def _read_graph(path: PathLike) -> Any:
     if not find_spec("onnxruntime"):
         raise MissingExtraError("Running an ONNX file", "onnx")
-    from setwise._model.export.exported import read_exported
+    from setwise._model.export.exported import FORMAT_VERSION, READER, open_graph
 
-    return read_exported(path)
+    session = open_graph(path)
+    with must_be_whole(path, "ONNX"):
+        entries = session.get_modelmeta().custom_metadata_map
+        version = json.loads(entries["format_version"])
+        if version > FORMAT_VERSION:
+            raise FormatError(
+                f"'{path}' has format version {version}, and this release reads up to {FORMAT_VERSION}. "
+                "Upgrade setwise."
+            )
+        if READER in entries:
+            tree = parse_tree_text(json.loads(entries[READER]))
+            found = decode_tree(*tree) if version == FORMAT_VERSION else decode_tree(*tree, upgraded)
+        else:
+            found = format1.read_graph(session)
+        return replace(found, _session=session, _most_rows=json.loads(entries.get("most_rows", "{}")))
 
 
 def _is_graph(path: Path) -> bool:

@@ -12,13 +12,13 @@ from setwise._columns.preprocessing import Preprocessing
 from setwise._columns.view import View
 from setwise._explain.effects import ExplainedModel
 from setwise._explain.embeddings import embedded, scale_features
-from setwise._files import PathLike, load_archive
-from setwise._model import decisions, version1
+from setwise._files import PathLike
+from setwise._model import decisions
 from setwise._model.explanation import Explanation, named_places
 from setwise._model.parts import Fitted, Part, blended
 from setwise._model.predictor import ExtraOutput, Predictor
 from setwise._model.summary import FitSummary
-from setwise._records import decode_tree, must_be_whole, record, save_tree
+from setwise._records import record, save_tree
 from setwise._sets import Roles, Sets
 from setwise._tasks.intervals import Spread
 from setwise._tasks.task import Task
@@ -29,10 +29,10 @@ if TYPE_CHECKING:
     from setwise._model.export.integer import IntegerExport
     from setwise._model.export.write import Export
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
-@record("model", "roles summary task preprocessing parts constant class_factors first_release spreads")
+@record("model", "roles summary task preprocessing parts constant class_factors spreads")
 @dataclass(frozen=True, repr=False, eq=False)
 class Model(Predictor):
     """A fitted model, as `load` returns it and as an estimator holds it in ``model_``.
@@ -55,7 +55,6 @@ class Model(Predictor):
     _parts: tuple[Part, ...]
     _constant: np.ndarray
     _class_factors: np.ndarray
-    _first_release: bool = False
     _spreads: tuple[Spread, ...] = ()
 
     def transform(self, sets: Any, *, device: str = "cpu", **reading: Any) -> np.ndarray:
@@ -117,8 +116,7 @@ class Model(Predictor):
 
     @property
     def _fitted(self) -> Fitted:
-        parts = self.roles, self._task, self._preprocessing, self._parts, self._class_factors, self._first_release
-        return Fitted(*parts, self._constant)
+        return Fitted(self.roles, self._task, self._preprocessing, self._parts, self._class_factors, self._constant)
 
     def __repr__(self) -> str:
         return f"Model({self.task}, {self.summary.model}, {len(self.columns)} columns)"
@@ -144,12 +142,3 @@ class Model(Predictor):
         self._preprocessing.view(sets[:0])  # It names a table or the cutoffs, if they are missing.
         chosen = sets if only is None else sets[np.sort(named_places(sets, only))]
         return Explanation.of(subject, chosen, self.roles.target)
-
-
-def read_model(path: PathLike) -> Model:
-    version, header, arrays = load_archive(path, "model", FORMAT_VERSION)
-    with must_be_whole(path, "model"):
-        model = version1.read_model(header, arrays) if version == 1 else decode_tree(header, arrays)
-        if not isinstance(model, Model):
-            raise TypeError("it holds no model")
-    return model

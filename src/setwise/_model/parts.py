@@ -39,7 +39,6 @@ class Fitted:
     preprocessing: Preprocessing
     parts: tuple[Part, ...]
     class_factors: np.ndarray
-    first_release: bool
     constant: np.ndarray
 
 

@@ -1,16 +1,23 @@
 """The ledger: every job that has been run, with its held-out outputs. It is also the checkpoint."""
 
+import hashlib
+import json
 import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from setwise._columns.preprocessing import Preprocessing
+import numpy as np
+
+from setwise._columns.preprocessing import Preprocessing, chunks, tables_of
 from setwise._learners.learner import Trained
 from setwise._records import record, save_tree
 from setwise._search.plan import Candidate, Plan
+from setwise._sets import Sets
+from setwise._training.folds import Folds
 from setwise._training.options import Options
+from setwise._training.problem import Problem
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 INTERVAL = 15.0
 
 
@@ -23,16 +30,15 @@ class Job:
     fold: int
 
 
-@record("checkpoint", "data options plan preprocessing entries first_release")
+@record("checkpoint", "data options plan preprocessing entries folds sample")
 @dataclass(frozen=True)
 class Checkpoint:
     """All that a fit needs to go on, whatever the defaults of the release that resumes it.
 
     Attributes:
-        data: A hash of the sets, targets and weights.
-        preprocessing: None in a checkpoint of format 1, which did not store it.
+        data: The `fingerprint` of the problem.
         entries: Pairs of a `Job` and its result, which may be unfinished.
-        first_release: Whether the fit began under format 1, and so must see its data as that release did.
+        folds, sample: Those of the `Problem`. There are no folds where the user gave validation sets.
     """
 
     data: str
@@ -40,7 +46,41 @@ class Checkpoint:
     plan: Plan
     preprocessing: Preprocessing | None
     entries: tuple[tuple[Job, Trained], ...] = ()
-    first_release: bool = False
+    folds: Folds | None = None
+    sample: np.ndarray | None = None
+
+    def data_flags(self, sets: Sets) -> dict[str, list[str]]:
+        """Return the columns to add to each data flag, so that a table that gave ``sets`` is read as it was before."""
+        before = self.preprocessing.main.columns if self.preprocessing else ()
+        kinds = {column.name: column.kind for column in before}
+        parsed = [column.name for column in sets.columns if column.kind in ("date", "text")]
+        categorical = [name for name in parsed if not kinds or kinds.get(name) == "categorical"]
+        return {"categorical": categorical} if categorical else {}
+
+    def matched(self, problem: Problem) -> "Checkpoint | None":
+        """Return the state from which a fit of this problem goes on, or None if the checkpoint is of other data."""
+        return self if self.data == fingerprint(problem) else None
+
+
+def fingerprint(problem: Problem, groups: np.ndarray | None = None) -> str:
+    """Return a hash of every name and number that training reads. By default the ``groups`` are the user's own."""
+    digest = hashlib.sha256(json.dumps([problem.task.name, *problem.task.labels]).encode())
+    groups = problem.given_groups if groups is None else groups
+    for part in filter(None, (problem.training, problem.validation)):
+        sets = part.source.sets
+        for name, table in tables_of(sets).items():
+            columns = [(column.name, column.kind, column.categories) for column in table.columns]
+            digest.update(json.dumps([name, columns, table.roles.positions, table.roles.time]).encode())
+            values, weights = hashlib.sha256(), hashlib.sha256()
+            for chunk in (table[chunk] for chunk in chunks(table)):
+                values.update(chunk.values.tobytes())
+                weights.update(b"" if chunk.weights is None else chunk.weights.tobytes())
+            digest.update(table.offsets.tobytes() + values.digest() + weights.digest())
+        own_groups = groups[part.owners(np.arange(len(sets)))] if part is problem.training else part.truth.groups
+        cutoffs = np.empty(0) if sets.cutoffs is None else sets.cutoffs
+        for array in (part.truth.y, own_groups, part.loss_weights, cutoffs):
+            digest.update(array.tobytes())
+    return digest.hexdigest()
 
 
 @dataclass

@@ -1,8 +1,32 @@
 """Splits that keep each group on one side and each class spread evenly."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
+from setwise._records import record
 from setwise._tasks.task import WeightedTargets
+
+
+@record("folds", "held_out_in trained_before")
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """Which sets each fold holds out, and which it trains on.
+
+    Attributes:
+        held_out_in: For each set, the fold that holds it out. A number past the last fold means none.
+        trained_before: Where validation runs forward in time, with the latest period as fold 0, the first fold that
+            may not train on each set. Otherwise None: a fold trains on all that it does not hold out.
+    """
+
+    held_out_in: np.ndarray
+    trained_before: np.ndarray | None = None
+
+    def held_out(self, fold: int) -> np.ndarray:
+        return np.flatnonzero(self.held_out_in == fold)
+
+    def train(self, fold: int) -> np.ndarray:
+        return np.flatnonzero(self.held_out_in != fold if self.trained_before is None else fold < self.trained_before)
 
 
 def assign_folds(truth: WeightedTargets, n_folds: int, seed: int) -> np.ndarray:

@@ -10,7 +10,7 @@ from setwise._columns.preprocessing import Preprocessing
 from setwise._columns.view import View
 from setwise._sets import rows_of
 from setwise._tasks.task import Task, WeightedTargets
-from setwise._training.folds import assign_folds, periods
+from setwise._training.folds import Folds, assign_folds, periods
 from setwise._training.source import Source
 from setwise.errors import FitError
 
@@ -59,6 +59,8 @@ class Problem:
         times: If validation runs forward in time, each set's place in time.
         findings: What the audit found that a user should know.
         optimistic: Whether held-out scores are known to beat those of fresh sets.
+        given_groups: Each set's group as the user gave it, before those of equal sets were joined.
+        stored_folds: The folds of a checkpoint that is being resumed.
     """
 
     training: Labelled
@@ -69,6 +71,8 @@ class Problem:
     findings: tuple[str, ...]
     optimistic: bool
     seed: int
+    given_groups: np.ndarray
+    stored_folds: Folds | None = None
 
     @property
     def task(self) -> Task:
@@ -91,33 +95,36 @@ class Problem:
         sizes = self.training.source.sizes
         return float(self.validation.source.sizes.sum() if self.validation else (len(sizes) - n_train) * sizes.mean())
 
-    def under(self, preprocessing: Any) -> "Problem":
-        """Return the problem with the preprocessing that a checkpoint's members were fitted under."""
+    def under(self, preprocessing: Any, folds: Folds | None, sample: Any) -> "Problem":
+        """Return the problem with the preprocessing, folds and sample that a checkpoint's members were fitted under."""
         training, validation = (
             part and replace(part, source=Source(part.source.sets, preprocessing))
             for part in (self.training, self.validation)
         )
-        return replace(self, training=training, validation=validation)  # type: ignore[arg-type]
+        return replace(self, training=training, validation=validation, stored_folds=folds, sample=sample)  # type: ignore[arg-type]
 
     def on_sample(self, key: Any, function: Function) -> np.ndarray:
         """Return the rows that ``function`` gives for the sample's units, computed once under ``key``."""
         return self.training.source.cached(key, lambda: self.training.rows(function, self.sample))
 
+    def folds(self, n_folds: int) -> Folds | None:
+        """Return the folds or periods, or None if there are validation sets."""
+        if self.stored_folds or self.validation:
+            return self.stored_folds
+        if self.times is None:
+            return Folds(assign_folds(self.by_set, n_folds, self.seed))
+        n_later = (self.times[:, None] < periods(self.times, n_folds)).sum(1)
+        return Folds(n_later, n_later)
+
     def splits(self, n_folds: int) -> Iterator["Split"]:
         """Hold out each fold or period in turn, or else train on everything and score on the validation sets."""
-        everything, seeds = np.arange(len(self.training.source.sets)), map(self._seed, range(n_folds))
-        if self.validation is not None:
-            held_out = np.arange(len(self.validation.source.sets))
-            yield from (Split(self, everything, self.validation, held_out, seed) for seed in seeds)
-        elif self.times is not None:
-            starts = periods(self.times, n_folds)
-            for start, end, seed in zip(starts, [np.inf, *starts], seeds, strict=False):
-                inside = (self.times >= start) & (self.times < end)
-                yield Split(self, everything[self.times < start], self.training, everything[inside], seed)
-        else:
-            folds = assign_folds(self.by_set, n_folds, self.seed)
-            for fold, seed in enumerate(seeds):
-                yield Split(self, everything[folds != fold], self.training, everything[folds == fold], seed)
+        folds = self.folds(n_folds)
+        for fold in range(n_folds):
+            if folds:
+                yield Split(self, folds.train(fold), self.training, folds.held_out(fold), self._seed(fold))
+            elif self.validation:
+                everything, held_out = (np.arange(len(part.source.sets)) for part in (self.training, self.validation))
+                yield Split(self, everything, self.validation, held_out, self._seed(fold))
 
     def _seed(self, fold: int) -> int:
         return int(np.random.default_rng([self.seed, 2, fold]).integers(2**31))

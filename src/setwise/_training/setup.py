@@ -33,20 +33,11 @@ def make_problem(
     validation: tuple[Sets, Any] | None = None,
     split: str | None = None,
     effort: float = 1.0,
-    first_release: bool = False,
 ) -> Problem:
-    """Return the problem. ``effort`` scales the bound on its sample.
-
-    For ``first_release`` the features and the folds are those that a checkpoint of format 1 was trained under.
-    """
+    """Return the problem. ``effort`` scales the bound on its sample."""
     check_metric(metric, task_name)
     if sets.roles.per_element and sets.cutoffs is not None:
         raise InputError("--per-element cannot be combined with --cutoff, which repeats rows. Use --split time.")
-    if first_release and (new := [column.name for column in sets.columns if column.kind in ("date", "text")]):
-        raise InputError(
-            f"The checkpoint is of format 1, which read '{new[0]}' neither as dates nor as text. To resume, give fit "
-            "the path or the frame itself, with set=, target= and the other data keywords on the estimator."
-        )
     kind, names = TASKS[task_name], target_names(sets, y)
     target, known = answers_of(sets, y)
     named = sets.groups if groups is None else np.asarray(by_id(groups, sets, "groups"))
@@ -79,13 +70,14 @@ def make_problem(
         )
     if known is not None:
         task = task.for_rows(encoded, sets.set_index[known], 1 if sets.weights is None else sets.weights[known])
-    if validation is None and times is None and not first_release:
+    given_groups = numbers
+    if validation is None and times is None:
         numbers, copies = with_copies_together(sets, numbers, encoded if known is None else None)
         findings += copies
 
     # Ages count back from the latest row in training, so the sample must hold it.
     sample = np.union1d(samples.sample_of(sets, random), np.nan_to_num(last, nan=-np.inf).argmax(0))
-    fitted = Preprocessing.fit(sets[samples.with_rare_cells(sets, sample)], first_release=first_release)
+    fitted = Preprocessing.fit(sets[samples.with_rare_cells(sets, sample)])
     truth = truth_of(sets, task, encoded, known, weights, numbers)
     factors = task.class_factors(class_weight, encoded, truth.weights)
     training, held_out = _labelled(Source(sets, fitted), truth, known, factors), None
@@ -107,7 +99,7 @@ def make_problem(
         held_out = _labelled(Source(other, fitted), theirs, mask, factors)
         findings += shared_with_validation(sets, other, named)
     optimistic = any(OPTIMISTIC in finding for finding in findings)
-    return Problem(training, held_out, sample, by_set, times, tuple(findings), optimistic, seed)
+    return Problem(training, held_out, sample, by_set, times, tuple(findings), optimistic, seed, given_groups)
 
 
 def truth_of(

@@ -1,6 +1,5 @@
 """`Exported`: an ONNX file that reads raw tables and predicts as its model does, without torch or Numba."""
 
-import json
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -9,20 +8,17 @@ from typing import Any, NoReturn
 import numpy as np
 import onnxruntime
 
-from setwise._columns.features import Features, Seen
-from setwise._columns.preprocessing import MAIN, Preprocessing, chunks, tables_of
+from setwise._columns.preprocessing import Preprocessing, chunks, tables_of
 from setwise._columns.view import View
 from setwise._files import PathLike
 from setwise._model.export.inputs import feeds
 from setwise._model.predictor import ExtraOutput, Predictor
-from setwise._records import must_be_whole, record, tree_from_text
-from setwise._sets import Column, Roles, Sets
-from setwise._tasks.classification import Classification
-from setwise._tasks.regression import Regression
+from setwise._records import record
+from setwise._sets import Roles, Sets
 from setwise._tasks.task import Task
 from setwise.errors import FormatError, InputError, LimitError
 
-NEWEST_FORMAT = 2
+FORMAT_VERSION = 3
 # The key of the metadata that holds an `Exported`.
 READER = "setwise"
 _CHUNK_PAIRS = 250_000
@@ -78,7 +74,8 @@ class Exported(Predictor):
         return result.reshape(-1, self._task.n_outputs).astype(np.float64)
 
 
-def read_exported(path: PathLike) -> Exported:
+def open_graph(path: PathLike) -> onnxruntime.InferenceSession:
+    """Return a session for a graph that `export` wrote for sets of any size."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     # Rewriting a blend's thousands of nodes takes most of a second, and makes them no faster.
@@ -94,30 +91,7 @@ def read_exported(path: PathLike) -> Exported:
         raise FormatError(
             f"'{path}' is not a graph for sets of any size that `setwise export` wrote. Give the model file instead."
         )
-    with must_be_whole(path, "ONNX"):
-        if (version := json.loads(entries["format_version"])) > NEWEST_FORMAT:
-            raise FormatError(
-                f"'{path}' has format version {version}, and this release reads up to {NEWEST_FORMAT}. Upgrade setwise."
-            )
-        found = tree_from_text(json.loads(entries[READER])) if READER in entries else _of_first_release(session)
-        return replace(found, _session=session, _most_rows=json.loads(entries.get("most_rows", "{}")))
-
-
-def _of_first_release(session: Any) -> Exported:
-    """Its metadata names the columns, but not those that name a set, nor what training saw."""
-    meta = {key: json.loads(value) for key, value in session.get_modelmeta().custom_metadata_map.items()}
-    columns = (
-        *(Column(name) for name in meta["columns"]),
-        *(Column(name, "categorical", tuple(known)) for name, known in meta["categories"].items()),
-    )
-    roles, classes = Roles(target=tuple(meta["targets"]), weight=meta["weight"]), tuple(meta["classes"])
-    width, unknown = [*session.get_outputs()[0].shape, 1][1], np.full(len(columns), np.nan)
-    weighted = "weights" in (each.name for each in session.get_inputs())
-    seen, nothing = Seen(unknown, unknown, np.ones(len(columns), bool), (0, np.inf), weighted), np.empty(0, np.int64)
-    features = Features(columns, roles, (), None, seen, *[nothing] * 7, n_correlated=0)  # type: ignore[arg-type, misc]
-    task = Classification("accuracy", classes) if classes else Regression("rmse", np.ones(width))
-    preprocessing = Preprocessing({MAIN: features}, None)  # type: ignore[arg-type]
-    return Exported(roles, task, preprocessing, np.empty(0), np.array(meta["class_factors"]))
+    return session
 
 
 def for_reading(preprocessing: Preprocessing) -> Preprocessing:

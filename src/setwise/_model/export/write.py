@@ -1,7 +1,6 @@
 """Builds a model's graph, runs it against `predict`, and only then writes it."""
 
 import json
-import warnings
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -12,16 +11,14 @@ import onnxruntime
 from setwise._arrays.graph import Graph
 from setwise._columns.preprocessing import MAIN, tables_of
 from setwise._files import PathLike, check_output, write_atomic
-from setwise._model.export.exported import READER, Exported, for_reading
+from setwise._model.export.exported import FORMAT_VERSION, READER, Exported, for_reading
 from setwise._model.export.inputs import described, feeds, most_rows, traced_view
 from setwise._model.export.trials import trial_sets
 from setwise._model.parts import Fitted, blended
 from setwise._records import tree_as_text
 from setwise._sets import Sets
-from setwise.errors import InputError, SetwiseError, SetwiseWarning, check_word
+from setwise.errors import InputError, SetwiseError, check_word
 
-# A graph with no inputs beyond these, in single precision, is of format 1. Any other is of format 2.
-_FIRST_INPUTS = {"values", "set_index", "sizes", "categories", "weights"}
 _PRECISIONS = {"single": np.float32, "double": np.float64}
 # Nineteen trial sets in twenty must agree within the first, relative to the output's scale, and all within the second.
 # The second leaves room for the rare statistic that rounding carries across one tree's threshold.
@@ -53,8 +50,7 @@ def export_model(model: Fitted, path: PathLike, precision: str) -> Export:
     if view.per_element:
         result, unit = result[places], "rows"
     inputs, flat = tuple(value.name for value in graph.inputs), width == 1 and not model.task.labels
-    version = 1 if _FIRST_INPUTS.issuperset(inputs) and precision == "single" and unit == "sets" else 2
-    metadata = _metadata(model, format_version=version, most_rows=most_rows(view, model.preprocessing))
+    metadata = _metadata(model, format_version=FORMAT_VERSION, most_rows=most_rows(view, model.preprocessing))
     proto = graph.finish(result.reshape(-1) if flat else result, name, [unit] if flat else [unit, width], metadata)
     onnx.checker.check_model(proto, full_check=True)
     content = proto.SerializeToString()
@@ -107,12 +103,7 @@ def _checked_difference(model: Fitted, content: bytes, dtype: Any) -> float:
     }
     names = ", ".join(f"'{name}'" for (_, name), gap in harm.items() if gap >= max(harm.values()) / 4) or "the inputs"
     cause = f"Rounding {names} to float32 moves predictions by up to {found.max():.2g} of their range"
-    if not model.first_release:
-        raise InputError(f"{cause}, so nothing was written. Pass --precision double.")
-    warnings.warn(
-        f"{cause}. Pass --precision double for a graph that agrees with predict.", SetwiseWarning, stacklevel=4
-    )
-    return float(found.max())
+    raise InputError(f"{cause}, so nothing was written. Pass --precision double.")
 
 
 def _range(expected: np.ndarray) -> np.ndarray:
