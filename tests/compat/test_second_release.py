@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +31,11 @@ def test_models_and_graphs_predict_as_they_did(name):
     model = load(STORED / name)
     got = model.predict_proba(SHOP) if len(model.classes_) else model.predict(SHOP)
     np.testing.assert_allclose(got, EXPECTED[name], rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["format2.setwise", "format2.onnx", "stamped1.onnx"])
+def test_loading_imports_every_record_that_it_needs(name):
+    subprocess.run([sys.executable, "-c", "import setwise, sys; setwise.load(sys.argv[1])", STORED / name], check=True)
 
 
 def test_a_model_that_is_saved_again_predicts_the_same(tmp_path):

@@ -15,6 +15,7 @@ from setwise._model.export.inputs import feeds
 from setwise._model.predictor import ExtraOutput, Predictor
 from setwise._records import record
 from setwise._sets import Roles, Sets
+from setwise._tasks import registry  # noqa: F401  A graph may hold any task.
 from setwise._tasks.task import Task
 from setwise.errors import FormatError, InputError, LimitError
 
