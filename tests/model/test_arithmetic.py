@@ -11,9 +11,9 @@ from sklearn import metrics
 from setwise import SetClassifier, load, read_sets
 from setwise._arrays import Segments
 from setwise._arrays.neighbours import neighbour_sums, plain_neighbour_sums
-from setwise._columns.date import calendar
 from setwise._columns.kind import Cells
-from setwise._columns.momentum import Momentum
+from setwise._columns.kinds.date import calendar
+from setwise._columns.kinds.momentum import Momentum
 from setwise._model.export.inputs import feeds
 from setwise._tasks.metrics import METRICS
 

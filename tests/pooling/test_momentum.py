@@ -6,7 +6,7 @@ import torch
 
 from setwise import read_sets
 from setwise._columns.kind import Cells
-from setwise._columns.momentum import Momentum
+from setwise._columns.kinds.momentum import Momentum
 from setwise._pooling.momentum import momentum_sum, pair_features, plain
 
 SIZES = [0, 1, 2, 19, 40]

@@ -8,10 +8,10 @@ import numpy as np
 
 from setwise._arrays import Array
 from setwise._build.align import align_columns
-from setwise._columns.category import Category
 from setwise._columns.kind import Cells, ColumnKind
-from setwise._columns.number import Number
-from setwise._columns.position import Position
+from setwise._columns.kinds.category import Category
+from setwise._columns.kinds.number import Number
+from setwise._columns.kinds.position import Position
 from setwise._columns.registry import KINDS
 from setwise._columns.scaling import GRID, MeasureScales
 from setwise._records import record

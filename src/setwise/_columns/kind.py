@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -75,6 +75,9 @@ class ColumnKind:
     """
 
     columns: np.ndarray
+
+    # Where its features stand among those of other kinds. Numbers must come first.
+    order: ClassVar[int] = 100
 
     @staticmethod
     def claims(column: Column, roles: Roles) -> bool:

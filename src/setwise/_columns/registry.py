@@ -1,20 +1,12 @@
-"""The kinds of column, in the order in which their features stand."""
+"""The kinds of column, found in the files of `kinds`, in the order in which their features stand."""
 
-from setwise._columns.category import Category
-from setwise._columns.date import Date
+import pkgutil
+from importlib import import_module
+
+from setwise._columns import kinds
 from setwise._columns.kind import ColumnKind
-from setwise._columns.momentum import Momentum
-from setwise._columns.number import Number
-from setwise._columns.position import Position
-from setwise._columns.text import Text
-from setwise._columns.time import Time
 
-KINDS: list[type[ColumnKind]] = [
-    Number,
-    Position,
-    Category,
-    Date,
-    Time,
-    Text,
-    Momentum,
-]
+for module in pkgutil.iter_modules(kinds.__path__):
+    import_module(f"{kinds.__name__}.{module.name}")
+
+KINDS: list[type[ColumnKind]] = sorted(ColumnKind.__subclasses__(), key=lambda kind: (kind.order, kind.__name__))

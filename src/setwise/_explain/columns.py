@@ -7,7 +7,7 @@ import numpy as np
 from setwise._arrays import scatter
 from setwise._arrays.hashes import mixed
 from setwise._columns.features import Features
-from setwise._columns.number import Number
+from setwise._columns.kinds.number import Number
 from setwise._columns.preprocessing import chunks
 from setwise._explain.effects import ExplainedModel
 from setwise._explain.removals import MOST_ROWS

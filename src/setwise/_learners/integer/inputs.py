@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from setwise._arrays import Array, take
-from setwise._columns.category import Category
 from setwise._columns.features import Features
-from setwise._columns.number import Number
+from setwise._columns.kinds.category import Category
+from setwise._columns.kinds.number import Number
 from setwise._records import record
 
 # An input is a *level* from -127 to 127, which stands for that many 32nds.

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from setwise._columns.category import Category
-from setwise._columns.number import Number
+from setwise._columns.kinds.category import Category
+from setwise._columns.kinds.number import Number
 from setwise._learners.integer.member import LARGEST_MAX_SIZE
 from setwise._learners.integer.recipe import ROW_LAYERS, Recipe, choose_widths, count_weights
 from setwise._learners.integer.train import inputs_of, n_accumulators, rows_of_problem, train

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from setwise._columns.features import WIDE
-from setwise._columns.position import Position
+from setwise._columns.kinds.position import Position
 from setwise._learners.learner import Learner, Run, Trained
 from setwise._learners.networks import architecture, styles
 from setwise._learners.networks.architecture import Architecture

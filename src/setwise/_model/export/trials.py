@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from setwise._columns.features import Features
-from setwise._columns.text import Text
+from setwise._columns.kinds.text import Text
 from setwise._learners.forests import Trees
 from setwise._model.export.inputs import UNSEEN
 from setwise._model.parts import Fitted

@@ -21,6 +21,8 @@ class Position(ColumnKind):
     length: float = 1.0
     surroundings: Surroundings | None = None
 
+    order = 20
+
     @staticmethod
     def claims(column: Column, roles: Roles) -> bool:
         return column.name in roles.positions

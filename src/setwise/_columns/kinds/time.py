@@ -22,6 +22,8 @@ class Time(ColumnKind):
     latest: float | None
     windows: np.ndarray
 
+    order = 50
+
     @staticmethod
     def claims(column: Column, roles: Roles) -> bool:
         return column.name == roles.time

@@ -17,6 +17,8 @@ _MOST_COMPARED = 4
 @record("date", "columns")
 @dataclass(frozen=True, eq=False)
 class Date(ColumnKind):
+    order = 40
+
     @staticmethod
     def claims(column: Column, roles: Roles) -> bool:
         return column.kind == "date"

@@ -24,6 +24,8 @@ class Momentum(ColumnKind):
     A row without transverse momentum, as padding is, has no direction, and its measures are missing.
     """
 
+    order = 70
+
     @staticmethod
     def claims(column: Column, roles: Roles) -> bool:
         return column.name in roles.momentum

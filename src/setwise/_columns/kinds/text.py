@@ -31,6 +31,8 @@ class Text(ColumnKind):
     pieces: tuple[tuple[str, ...], ...]
     topics: tuple[np.ndarray, ...]
 
+    order = 60
+
     @staticmethod
     def claims(column: Column, roles: Roles) -> bool:
         return column.kind == "text"

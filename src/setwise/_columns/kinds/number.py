@@ -24,6 +24,8 @@ class Number(ColumnKind):
 
     rounded: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
 
+    order = 10
+
     @staticmethod
     def claims(column: Column, roles: Roles) -> bool:
         return column.kind == "numeric" and column.name not in (*roles.positions, *roles.momentum, roles.time)

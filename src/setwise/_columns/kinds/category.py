@@ -37,6 +37,8 @@ class Category(ColumnKind):
     n_embedded: np.ndarray
     varies: np.ndarray
 
+    order = 30
+
     @staticmethod
     def claims(column: Column, roles: Roles) -> bool:
         return column.kind == "categorical"
