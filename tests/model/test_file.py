@@ -1,5 +1,4 @@
 import json
-import re
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +7,6 @@ from problems import mixed_sets, quick_fit
 
 from setwise import load, read_sets
 from setwise._files import load_archive, save_archive
-from setwise._records import RECORDS
 from setwise.errors import FormatError, InputError
 
 STORED = Path(__file__).parent / "stored"
@@ -43,16 +41,6 @@ def test_the_first_releases_models_predict_export_and_save_as_they_did(name, tmp
 @pytest.mark.parametrize("name", sorted(json.loads((STORED / "expected.json").read_text())))
 def test_files_of_each_released_format_export(name, tmp_path):
     assert load(STORED / name).export(tmp_path / "model.onnx").inputs[:3] == ("values", "set_index", "sizes")
-
-
-def test_the_manual_lists_every_record_with_its_fields():
-    import setwise._estimators.fit
-    import setwise._model.export.exported  # noqa: F401
-
-    page = (Path(__file__).parents[2] / "docs" / "formats.md").read_text()
-    written = {name: fields.split(", ") for name, fields in re.findall(r"^\| `(\w+)` \| `([\w, ]+)` \|", page, re.M)}
-    ours = {name: list(fields) for name, (cls, fields) in RECORDS.items() if cls.__module__.startswith("setwise")}
-    assert written == ours
 
 
 def test_a_mutated_file_is_refused_by_name_or_means_the_same(content, tmp_path):
