@@ -31,7 +31,7 @@ class Trial:
     def errors(self, weights: np.ndarray) -> np.ndarray:
         """Return the error of each stage (rows) under each row of ``weights`` (columns)."""
         mean = np.maximum(self.losses @ weights.T / weights.sum(1), TINY)
-        return np.sqrt(mean) if self.truth.task.loss == "squared" else mean
+        return np.sqrt(mean) if self.truth.task.is_amount else mean
 
     @property
     def curve(self) -> np.ndarray:

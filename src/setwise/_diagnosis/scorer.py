@@ -125,7 +125,7 @@ class FoldScorer:
         outputs, truth = np.concatenate(same_stages(results), axis=1), data.truth[held_out]
         table = Chooser({name: outputs}, [name], truth, truth.weights).losses[name]
         losses = table[np.arange(len(table)), (table @ truth.weights).argmin(1)]  # Each stage at its best temperature.
-        if truth.task.loss == "squared" and truth.y.shape[1] == 1:
+        if truth.task.is_amount and truth.y.shape[1] == 1:
             losses = ((outputs - truth.y) ** 2)[:, :, 0]  # In the target's own units.
         folds = np.repeat(np.arange(len(used)), [len(split.held_out) for split in used])
         return Trial(losses, results[0].steps, truth, folds, len(held_out) / len(used[0].train))

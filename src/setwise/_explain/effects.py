@@ -35,14 +35,6 @@ class ExplainedModel:
     predict: Callable[[View], np.ndarray]
     device: str
 
-    def questions(self, predicted: np.ndarray) -> np.ndarray:
-        """Return the outputs to explain for each prediction: the positive or else the predicted class, or else all."""
-        if self.task.positive_class is not None:
-            return np.full((len(predicted), 1), self.task.labels.index(self.task.positive_class))
-        if self.task.loss == "softmax":
-            return self.task.decide(predicted, self.factors)[:, None]
-        return np.tile(np.arange(self.task.n_outputs), (len(predicted), 1))
-
 
 @dataclass(frozen=True)
 class Traced:
@@ -82,13 +74,13 @@ def row_effects(subject: ExplainedModel, sets: Sets, novelty: Novelty) -> tuple[
 
 
 def _of_sets(subject: ExplainedModel, tables: list[Sets], view: View) -> tuple[np.ndarray, list[np.ndarray]]:
-    task, usual = subject.task, _unlinked(subject.task, subject.usual)
+    task, usual = subject.task, subject.task.unlinked(subject.usual)
     outputs = [
         np.mean([member.outputs(view) for member in part.members], 0) / part.temperature + part.offset
         for part in subject.parts
     ]
     predicted = np.sum([part.share * task.link(out) for part, out in zip(subject.parts, outputs, strict=True)], 0)
-    asked, rests = subject.questions(predicted), []
+    asked, rests = subject.task.questions(predicted, subject.factors), []
     effects = [np.zeros((len(table.values), asked.shape[1])) for table in tables]
     for part, out in zip(subject.parts, outputs, strict=True):
         slopes = _link_slopes(task, usual, out, asked) * part.share / (len(part.members) * part.temperature)
@@ -103,7 +95,7 @@ def _of_sets(subject: ExplainedModel, tables: list[Sets], view: View) -> tuple[n
 
     if rests:
         # What a classifier says of an empty set is arbitrary, and could leave the rows nothing to explain.
-        measured = removal_effects(rest, subject.preprocessing, tables, view, from_empty=not task.labels)
+        measured = removal_effects(rest, subject.preprocessing, tables, view, from_empty=task.is_amount)
         effects = [known + more for known, more in zip(effects, measured, strict=True)]
     return predicted, effects
 
@@ -111,8 +103,9 @@ def _of_sets(subject: ExplainedModel, tables: list[Sets], view: View) -> tuple[n
 def _of_elements(subject: ExplainedModel, tables: list[Sets], view: View) -> tuple[np.ndarray, list[np.ndarray]]:
     """A row's effect is its own prediction less the usual one. Rows of further tables push their set's mean."""
     predicted = subject.predict(view)
-    own = np.take_along_axis(predicted - subject.usual, subject.questions(predicted), 1)
-    asked = subject.questions(predicted := view.main.sets.mean(predicted))
+    own = np.take_along_axis(predicted - subject.usual, subject.task.questions(predicted, subject.factors), 1)
+    predicted = view.main.sets.mean(predicted)
+    asked = subject.task.questions(predicted, subject.factors)
 
     def mean(part: View, owners: np.ndarray) -> np.ndarray:
         return np.take_along_axis(part.main.sets.mean(subject.predict(part) - subject.usual), asked[owners], 1)
@@ -126,20 +119,7 @@ def _only(table: Sets, kept: np.ndarray) -> Sets:
     return table._with_rows(np.flatnonzero(kept), offsets_from_sizes(sizes))
 
 
-def _unlinked(task: Task, predicted: np.ndarray) -> np.ndarray:
-    if task.loss == "logistic":
-        return np.log(predicted / (1 - predicted))
-    return np.log(predicted) if task.loss == "softmax" else predicted
-
-
 def _link_slopes(task: Task, start: np.ndarray, end: np.ndarray, asked: np.ndarray) -> np.ndarray:
     """Return the link's mean gradient on the way between two outputs, which a sure model does not flatten."""
-    hot = (asked[:, :, None] == np.arange(end.shape[1])).astype(np.float64)
-    if not task.labels:
-        return hot
-    slopes = np.zeros_like(hot)
-    for node, weight in zip(*np.polynomial.legendre.leggauss(_STEPS), strict=True):
-        chances = task.link(start + (node + 1) / 2 * (end - start))
-        own = np.take_along_axis(chances, asked, 1)[:, :, None]
-        slopes += weight / 2 * own * (hot - (chances[:, None] if task.loss == "softmax" else hot * own))
-    return slopes
+    nodes = zip(*np.polynomial.legendre.leggauss(_STEPS), strict=True)
+    return sum(weight / 2 * task.link_slopes(start + (node + 1) / 2 * (end - start), asked) for node, weight in nodes)

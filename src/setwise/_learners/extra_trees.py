@@ -28,7 +28,7 @@ class ForestLearner(StatisticsLearner):
         x, y, weights = split.training_rows("statistics", statistics_of)
         numbers = task.as_numbers(y)
         mean = np.average(numbers, 0, weights)
-        unit = np.ones(1) if task.labels else np.where(numbers.std(0) > 0, numbers.std(0), 1)
+        unit = np.where(numbers.std(0) > 0, numbers.std(0), 1) if task.is_amount else np.ones(1)
         wanted, trees, (total, count) = (numbers - mean) / unit, list[Forest](), np.zeros((2, *numbers.shape))
         n_trees = _n_trees(len(y), task.n_outputs)
         while len(trees) < n_trees and not (trees and run.control.should_stop):

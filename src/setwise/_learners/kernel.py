@@ -103,7 +103,7 @@ class KernelLearner(Learner):
         n_rows, width = _shape(problem)
         count = int(min(n_rows, np.clip(_SIMILARITIES / max(n_rows, 1), 192, 768))) or 1
         variants = [(scale, False, count) for scale in ((1.0, 4.0, 16.0) if width <= 16 else (1.0, 4.0))]
-        if not (problem.task.labels or problem.per_element):
+        if problem.task.is_amount and not problem.per_element:
             # A quantity may be a sum over the rows. It is then nearly free of noise, and worth more landmarks.
             variants = [
                 *variants[:2],
@@ -142,7 +142,7 @@ class KernelLearner(Learner):
         for variant in settings["variants"]:
             x = _features(split.problem, settings)[variant][2][places[some]].astype(np.float64)
             errors[variant] = fit_ridge(
-                x, numbers[some], weights[some], one_penalty=task.loss == "softmax"
+                x, numbers[some], weights[some], one_penalty=task.loss.is_relative
             ).relative_error(numbers)
             if run.control.should_stop:
                 break

@@ -146,6 +146,6 @@ def standardised(statistics: Array, scales: SummaryScales) -> Array:
 
 def calibrated_ridge(task: Task, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the weight and bias of a ridge fit, scaled to the task's outputs by how it does on left-out rows."""
-    ridge = fit_ridge(x, task.as_numbers(y), weights, one_penalty=task.loss == "softmax")
+    ridge = fit_ridge(x, task.as_numbers(y), weights, one_penalty=task.loss.is_relative)
     slope, bias = task.calibration(ridge.left_out, y, weights)
     return ridge.weight * slope, ridge.bias * slope + bias

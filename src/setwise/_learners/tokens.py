@@ -111,7 +111,7 @@ class TokensLearner(Learner):
         def solve(shares: dict[int, float], most: int | None = _MOST_JUDGED) -> Any:
             within = np.ix_(*[np.searchsorted(judged, places[own[:most]])] * 2)
             gram = reduce(np.add, (share * families[k].gram[within].astype(np.float64) for k, share in shares.items()))
-            return fit_dual(gram, numbers[own[:most]], weights[own[:most]], one_penalty=task.loss == "softmax")
+            return fit_dual(gram, numbers[own[:most]], weights[own[:most]], one_penalty=task.loss.is_relative)
 
         if not (families and len(own)):
             member = TokenModel((), (), task.constant(y, weights))

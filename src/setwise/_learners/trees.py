@@ -10,20 +10,11 @@ from setwise._learners.extra_trees import ForestLearner
 from setwise._learners.forests import Cuts, Forest, Trees
 from setwise._learners.learner import Run, Trained
 from setwise._learners.linear import StatisticsLearner, held_out_seconds, n_statistics, statistics_of
-from setwise._tasks.metrics import TWEEDIE_POWER
-from setwise._tasks.regression import DEVIANCES
+from setwise._tasks.losses import Objective
 from setwise._tasks.task import Task
 from setwise._training.options import Options
 from setwise._training.problem import Problem, Split
 
-_OBJECTIVES = {
-    "softmax": "multiclass",
-    "squared": "l2",
-    "absolute": "l1",
-    "logistic": "binary",
-    "poisson": "poisson",
-    "tweedie": "tweedie",
-}
 # Boosting grows one tree for each output in each round. Past this many, a forest that shares its trees stands in.
 _MOST_OUTPUTS = 40
 # A fit that is already out of time still grows one tree, on few columns.
@@ -90,7 +81,7 @@ class TreesLearner(StatisticsLearner):
                 cuts.apply(replace(forest, feature=columns[forest.feature].astype(np.int32)))
                 for forest in boosting.new_trees()
             ]
-            stages.append(Trees((Forest.joined(grown),) if grown else (), boosting.bias, task.loss in DEVIANCES))
+            stages.append(Trees((Forest.joined(grown),) if grown else (), boosting.bias, task.loss.logarithmic))
             outputs.append(stages[-1].apply(held_out))
             run.report(rounds / marks[-1], lambda: None)
             if rounds < mark or (not settings.get("patient") and split.has_peaked(outputs)):
@@ -109,46 +100,40 @@ def _screened(x: np.ndarray, numbers: np.ndarray, most: int) -> np.ndarray:
 
 
 class _Boosting:
-    """One LightGBM model for all classes, or one for each target, which take their rounds together."""
+    """The LightGBM models that the loss names, or else one that follows its gradient. They take rounds together."""
 
     def __init__(self, task: Task, x: np.ndarray, y: np.ndarray, weights: np.ndarray, settings: Any, seed: int) -> None:
         import lightgbm
 
         options = {key: value for key, value in settings.items() if key not in ("rounds", "patient")}
-        options |= {"objective": _OBJECTIVES[task.loss], "max_bin": 63, "lambda_l2": 1, "min_data_in_bin": 1}
+        options |= {"max_bin": 63, "lambda_l2": 1, "min_data_in_bin": 1}
         options |= {"seed": seed, "deterministic": True, "force_col_wise": True, "num_threads": 1, "verbose": -1}
-        self.bias, self._unit = task.constant(y, weights), np.ones(task.n_outputs)
-        if task.loss in DEVIANCES:
-            options["tweedie_variance_power"], means, self.bias = (
-                TWEEDIE_POWER,
-                self.bias + 1e-30,
-                np.log(self.bias + 1e-30),
-            )
-            jobs = [([k], y[:, k] / means[k] + 1e-12, np.zeros(len(y))) for k in range(task.n_outputs)]
-        elif task.loss == "logistic":
-            jobs = [([k], y[:, k], np.full(len(y), self.bias[k])) for k in range(task.n_outputs)]
-        elif task.loss != "softmax":  # LightGBM holds targets in single precision.
-            self._unit = np.where(y.std(0) > 0, y.std(0), 1)
-            jobs = [([k], (y[:, k] - self.bias[k]) / self._unit[k], np.zeros(len(y))) for k in range(task.n_outputs)]
-        elif task.n_outputs == 2:
-            options["objective"], jobs = "binary", [([1], y, np.full(len(y), self.bias[1] - self.bias[0]))]
-        else:
-            options["num_class"], jobs = (
-                task.n_outputs,
-                [(list(range(task.n_outputs)), y, np.tile(self.bias, (len(y), 1)))],
-            )
-        self._models = [
-            (
-                columns,
-                lightgbm.Booster(options, lightgbm.Dataset(x, label, weight=weights, init_score=start, params=options)),
-            )
-            for columns, label, start in jobs
-        ]
-        self._done = [0] * len(jobs)
+        self._loss, self._weights = task.loss, weights[:, None]
+        self.bias = task.loss.offset(task.constant(y, weights))
+        self._unit = np.broadcast_to(task.loss.unit(y), task.n_outputs)
+        # LightGBM holds targets in single precision.
+        self._y, origin = task.loss.standardised(y, self.bias, self._unit)
+        objectives = task.loss.objectives(self._y, origin)
+        self._custom = None if objectives else self._derivatives
+        if not objectives and len(np.unique(np.nan_to_num(x), axis=0)) > 1:  # It refuses columns that are all constant.
+            custom = {"objective": "none", "num_class": task.n_outputs, "feature_pre_filter": False}
+            start = np.tile(origin, (len(y), 1))
+            objectives = [Objective(custom, list(range(task.n_outputs)), np.zeros(len(y)), start)]
+        self._models = []
+        for each in objectives:
+            data = lightgbm.Dataset(x, each.label, weight=weights, init_score=each.start, params=options | each.options)
+            self._models.append((each.outputs, lightgbm.Booster(options | each.options, data)))
+        self._done = [0] * len(objectives)
 
     def step(self) -> None:
         for _, model in self._models:
-            model.update()
+            model.update(fobj=self._custom)
+
+    def _derivatives(self, scores: np.ndarray, _: Any) -> tuple[np.ndarray, np.ndarray]:
+        fitted = scores.reshape(len(self._y), -1)
+        slopes = self._loss.slopes(fitted, self._y) * self._weights
+        curvatures = self._loss.curvatures(fitted, self._y) * self._weights
+        return slopes.reshape(scores.shape), curvatures.reshape(scores.shape)
 
     def new_trees(self) -> list[Forest]:
         """Return the trees that have been grown since the last call."""
@@ -179,4 +164,4 @@ def read_tree(text: str, column: int, unit: float) -> Forest:
 
 
 def _trees_per_round(task: Task) -> int:
-    return 1 if task.loss == "softmax" and task.n_outputs == 2 else task.n_outputs
+    return task.loss.n_free(task.n_outputs)

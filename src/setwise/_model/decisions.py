@@ -12,25 +12,18 @@ from setwise.errors import InputError
 def check_threshold(task: Task, threshold: float | None) -> None:
     if threshold is None:
         return
-    if task.name != "multilabel" and task.positive_class is None:
-        has = f"{len(task.labels)} classes" if task.labels else "no probabilities"
-        raise InputError(f"A threshold needs two classes or a multilabel model, and this one has {has}. Leave it out.")
+    task.decide_at(np.empty((0, task.n_outputs)), threshold)  # A task without probabilities refuses.
     if not 0 <= threshold <= 1:
         raise InputError(f"A threshold is a probability from 0 to 1, got {threshold:g}. For 30%, give 0.3.")
 
 
 def decided(task: Task, predicted: np.ndarray, factors: np.ndarray, threshold: float | None) -> np.ndarray:
     """Return the model's own decisions, or else the positive class wherever it has at least that probability."""
-    if threshold is None:
-        return task.decide(predicted, factors)
-    if task.positive_class is None:
-        return (predicted >= threshold).astype(np.int64)
-    positive = task.labels.index(task.positive_class)
-    return np.where(predicted[:, positive] >= threshold, positive, 1 - positive)
+    return task.decide(predicted, factors) if threshold is None else task.decide_at(predicted, threshold)
 
 
 def check_interval(task: Task, spreads: Sequence[Spread], level: float) -> None:
-    if task.labels:
+    if not task.is_amount:
         raise InputError("Intervals are for regression. This model's probabilities already say how sure it is.")
     if not spreads:
         raise InputError(

@@ -12,7 +12,6 @@ from setwise._explain.columns import leading_columns
 from setwise._explain.effects import ExplainedModel, row_effects
 from setwise._sets import Sets, rows_of
 from setwise._tasks.targets import id_keys, source_order
-from setwise._tasks.task import Task
 from setwise.errors import InputError
 
 
@@ -39,7 +38,7 @@ class Explanation:
         each, effects = zip(*(row_effects(subject, sets[chunk], novelty) for chunk in chunks(sets)), strict=True)
         novelty.warn()
         predicted = np.concatenate(each)
-        asked = predicted.argmax(1) if subject.task.loss == "logistic" else subject.questions(predicted)[:, 0]
+        asked = subject.task.main_question(predicted, subject.factors)
         joined = map(np.concatenate, zip(*effects, strict=True))
         return cls(
             subject, sets, targets, predicted, dict(zip(subject.preprocessing.tables, joined, strict=True)), asked
@@ -84,7 +83,7 @@ class Explanation:
             key: (np.datetime_as_string(each, "auto") if each.dtype.kind == "M" else each).tolist()
             for key, each in identity_columns(self.sets).items()
         }
-        names = output_names(self.subject.task, self.targets)
+        names = self.subject.task.output_names(self.targets)
         return [
             {
                 "id": {key: each[i] for key, each in ids.items()},
@@ -94,14 +93,6 @@ class Explanation:
             }
             for i, (asked, columns) in enumerate(zip(self.asked, self.leading_columns(), strict=True))
         ]
-
-
-def output_names(task: Task, targets: tuple[str, ...]) -> list[str]:
-    """Return the name of each class, label or target."""
-    if task.name == "classification":
-        return [str(each) for each in task.labels]
-    count = task.n_outputs
-    return list(targets) if len(targets) == count else [f"target {k}" if count > 1 else "target" for k in range(count)]
 
 
 def row_numbers(table: Sets) -> np.ndarray:

@@ -11,7 +11,6 @@ from setwise._render.figures import panel, series_style
 from setwise._render.page import Page
 from setwise._search.ledger import Job
 from setwise._search.search import Search
-from setwise._tasks.metrics import LOWER_IS_BETTER
 
 _MARKERS = "os^Dv<>pPX"
 
@@ -50,7 +49,7 @@ def _against_time(summary: FitSummary, found: Search, jobs: Sequence[tuple[Job, 
         fill = "full" if name in summary.blend else "none"
         axis.errorbar(max(seconds, 0.01), score.value, score.standard_error, label=name, fillstyle=fill, **style)
     axis.axhline(summary.scores["model"][summary.metric].value, color="black", linewidth=0.8, label="model")
-    better = "lower" if summary.metric in LOWER_IS_BETTER else "higher"
+    better = "lower" if summary.metric in found.problem.task.lower_is_better else "higher"
     axis.set(xscale="log", xlabel="seconds", ylabel=f"{summary.metric} ({better} is better)")
     figure.legend(loc="outside right upper", frameon=False, fontsize=9, handlelength=1)
     return figure

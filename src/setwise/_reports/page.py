@@ -9,7 +9,6 @@ import numpy as np
 from setwise._columns.preprocessing import tables_of
 from setwise._files import PathLike
 from setwise._learners.learner import Trained
-from setwise._model.explanation import output_names
 from setwise._model.model import Model
 from setwise._model.summary import FitSummary
 from setwise._render.page import Page, Shaded
@@ -25,7 +24,6 @@ from setwise.errors import SetwiseWarning
 
 _MOST_COLUMNS = 15
 _EXAMPLES, _CANDIDATES = 2, 20
-_LOSSES = {"softmax": "log loss", "logistic": "log loss", "squared": "squared error", "absolute": "absolute error"}
 _METRICS = {
     "auc": "an AUC",
     "accuracy": "an accuracy",
@@ -56,7 +54,6 @@ def write_report(fit: Fit, path: PathLike, device: str) -> None:
     summary, problem, truth = fit.model.summary, fit.search.problem, fit.search.chooser.truth
     sets, task, targets = problem.training.source.sets, problem.task, fit.model.roles.target
     subject = ", ".join(targets) if 0 < len(targets) <= 3 else f"{len(targets)} targets" if targets else "the target"
-    loss = _LOSSES.get(task.loss, "deviance") + ("" if task.labels else ", standardised")
     page = Page(f"Predicting {subject}")
     page.paragraph(f"{_result(summary, problem.per_element)} {summary.verdict}", style="lead")
     stopped = () if summary.complete else ("Training was stopped early. This is the best model up to then.",)
@@ -70,18 +67,19 @@ def write_report(fit: Fit, path: PathLike, device: str) -> None:
         "The figure after ± is one standard error.",
         style="note",
     )
-    names = output_names(task, targets)
+    names = task.output_names(targets)
     if task.labels:
         add_decisions(page, truth, fit.predicted, fit.decided, names)
-    else:
+    if task.is_amount:
         add_residuals(page, truth.y, fit.predicted, names)
+    task.add_figures(page, truth, fit.predicted)
     if fit.calibration:
         add_coverage(page, fit.calibration, names)
     importance = Importance(fit.search, device)
     if importance.blocks:
-        _add_columns(page, importance, loss)
+        _add_columns(page, importance, task.loss.words)
     _add_rows(page, fit.model, importance.folds[0], device)
-    add_learners(page, summary, fit.search, fit.jobs, loss)
+    add_learners(page, summary, fit.search, fit.jobs, task.loss.words)
     page.write(path)
 
 

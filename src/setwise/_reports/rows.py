@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from setwise._build.identity import identity_columns
 from setwise._columns.preprocessing import tables_of
 from setwise._files import PathLike
-from setwise._model.explanation import Explanation, output_names, row_numbers
+from setwise._model.explanation import Explanation, row_numbers
 from setwise._render.figures import label, panel
 from setwise._render.page import Page, Shaded
 from setwise._reports.places import Places, places_of
@@ -53,7 +53,7 @@ def add_sets(page: Page, found: Explanation, shown: np.ndarray, *, level: int = 
         one, asked = found.sets[[index]], found.asked[index]
         ids = {name: cells[0] for name, cells in identity_columns(one).items()}
         page.heading(", ".join(f"{name} {_identity(cell)}" for name, cell in ids.items()), level=level)
-        what = ("probability of " if task.labels else "predicted ") + output_names(task, found.targets)[asked]
+        what = ("probability of " if task.labels else "predicted ") + task.output_names(found.targets)[asked]
         mean = "mean " if found.subject.preprocessing.main.roles.per_element else ""
         value, usual = (_number(each) for each in (found.predicted[index, asked], found.subject.usual[asked]))
         leading = "; ".join(f"{name} {_signed(move)}" for name, move in columns.items())

@@ -25,8 +25,8 @@ class Calibration:
 
 
 def calibrate(found: Search, predicted: np.ndarray) -> Calibration | None:
-    """``predicted`` are the cross-fitted predictions. A task with labels has no intervals."""
-    if found.problem.task.labels:
+    """``predicted`` are the cross-fitted predictions. Only amounts have intervals."""
+    if not found.problem.task.is_amount:
         return None
     scored, truth, random = found.splits[0].scored, found.chooser.truth, np.random.default_rng(0)
     held_out = np.concatenate([split.held_out for split in found.splits[: 1 if found.problem.validation else None]])

@@ -41,8 +41,8 @@ def summarise_fit(found: Search) -> tuple[FitSummary, np.ndarray, np.ndarray]:
     # How many standard errors make a difference clear. A bootstrap over few groups is too narrow.
     errors = stdtrit(n_groups - 1, 0.975) * (n_groups / (n_groups - 1)) ** 0.5
     verdict, lead = _verdict(gain, rival, task.metric, errors), summarise(values["model"] - values["constant"])
-    if task.loss == "softmax" and len(np.unique(truth.y)) < 2:
-        verdict = "The held-out sets are all of one class, so the scores say little. Raise --members."
+    if unscorable := task.why_unscorable(truth.y):
+        verdict = unscorable
     elif rival != "constant" and lead.value <= errors * lead.standard_error:
         verdict += " It is not clearly better than a constant either: these columns may say little about the target."
     doubts = task.doubts(
@@ -73,7 +73,7 @@ def _inflation(found: Search, predictions: dict[str, tuple[np.ndarray, np.ndarra
     On noise that doubles the variance of accuracy and AUC. It is taken to fade with the loss that the model leaves.
     """
     problem, chooser = found.problem, found.chooser
-    if not problem.task.labels or problem.validation or problem.times is not None:
+    if problem.task.is_amount or problem.validation or problem.times is not None:
         return 1.0
     model, constant = (
         problem.task.losses(predictions[name][0], chooser.truth.y) @ chooser.weights for name in ("model", "constant")

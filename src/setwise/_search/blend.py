@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from setwise._learners.learner import Trained
-from setwise._tasks.classification import softmax
+from setwise._tasks.losses import softmax
 from setwise._tasks.metrics import summarise
 from setwise._tasks.task import WeightedTargets
 from setwise._training.folds import assign_folds

@@ -12,7 +12,6 @@ from setwise._search.blend import Choice, Chooser
 from setwise._search.ledger import Job, Ledger
 from setwise._search.scheduler import Scheduler
 from setwise._search.workers import Workers
-from setwise._tasks.metrics import LOWER_IS_BETTER
 from setwise._training.control import Control
 from setwise._training.problem import Problem, Split
 
@@ -121,7 +120,7 @@ class _Progress:
                 self.scores[job.candidate.name] = truth.merit(predicted, decided, truth.weights[None])[0]
         finite = [score for score in self.scores.values() if np.isfinite(score)]
         return (
-            [f"best {task.metric} so far {max(finite) * (-1 if task.metric in LOWER_IS_BETTER else 1):.3g}"]
+            [f"best {task.metric} so far {max(finite) * (-1 if task.metric in task.lower_is_better else 1):.3g}"]
             if finite
             else []
         )

@@ -1,1 +1,1 @@
-"""What is predicted. A task is one file here and one line in `registry.TASKS`."""
+"""What is predicted. A task, with its loss, is one file here and one line in `registry.TASKS`."""

@@ -10,6 +10,7 @@ import numpy as np
 from setwise._arrays import Array, Segments
 from setwise._build.align import match_labels
 from setwise._records import record
+from setwise._tasks.losses import Loss, Softmax, softmax
 from setwise._tasks.task import THIN, ClassWeight, Task, WeightedTargets
 from setwise.errors import InputError, LimitError, SetwiseWarning, check_word
 
@@ -22,17 +23,15 @@ LEAST_OF_A_CLASS = 10
 _MORE = "Raise --members, or add sets."
 
 
-def softmax(logits: Array) -> Array:
-    terms = np.exp(logits - np.max(logits, axis=-1, keepdims=True))
-    return terms / np.sum(terms, axis=-1, keepdims=True)
-
-
 @record("classification", "metric classes positive")
 @dataclass(frozen=True, eq=False)
 class Classification(Task):
     """Outputs are logits, and ``y`` is a place among ``classes``. Of two, ``positive`` is the one that F1 is about."""
 
-    name, output_name = "classification", "probabilities"
+    name = "classification"
+    output_name = "probabilities"
+    link_name = "softmax"
+    lower_is_better = ("log_loss",)
     metrics = ("accuracy", "auc", "log_loss", "balanced_accuracy", "f1", "average_precision")
     temperatures = np.geomspace(0.35, 8, 13)
 
@@ -64,8 +63,8 @@ class Classification(Task):
         return len(self.classes)
 
     @property
-    def loss(self) -> str:
-        return "softmax"
+    def loss(self) -> Loss:
+        return Softmax()
 
     @property
     def labels(self) -> tuple[Any, ...]:
@@ -74,6 +73,9 @@ class Classification(Task):
     @property
     def positive_class(self) -> Any:
         return self.classes[self.positive] if len(self.classes) == 2 else None
+
+    def output_names(self, targets: tuple[str, ...]) -> list[str]:
+        return [str(each) for each in self.classes]
 
     def encode(self, target: np.ndarray, *, lenient: bool = False) -> np.ndarray:
         """An unknown label gets the place after the last class."""
@@ -142,6 +144,25 @@ class Classification(Task):
     def link(self, outputs: Array) -> Array:
         return softmax(outputs)
 
+    def unlinked(self, predicted: np.ndarray) -> np.ndarray:
+        return np.log(predicted)
+
+    def link_slopes(self, outputs: np.ndarray, asked: np.ndarray) -> np.ndarray:
+        chances = softmax(outputs)
+        own = np.take_along_axis(chances, asked, 1)[:, :, None]
+        return own * (super().link_slopes(outputs, asked) - chances[:, None])
+
+    def questions(self, predicted: np.ndarray, factors: np.ndarray) -> np.ndarray:
+        """The positive class of two, and else the predicted one."""
+        if self.n_outputs == 2:
+            return np.full((len(predicted), 1), self.positive)
+        return self.decide(predicted, factors)[:, None]
+
+    def why_unscorable(self, y: np.ndarray) -> str | None:
+        return (
+            None if np.ptp(y) else "The held-out sets are all of one class, so the scores say little. Raise --members."
+        )
+
     def doubts(self, truth: WeightedTargets, predicted: np.ndarray, training: WeightedTargets, unit: str) -> list[str]:
         counts = np.bincount(truth.y, minlength=self.n_outputs)
         # With many classes a rare one weighs little, so it is all but the commonest that count.
@@ -156,9 +177,6 @@ class Classification(Task):
     def blend_loss(self, stacked: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Callable[[np.ndarray], float]:
         """Only the true class's probability matters."""
         return super().blend_loss(stacked[np.arange(len(y)), y][:, None], np.zeros_like(y), weights)
-
-    def network_losses(self, outputs: Any, y: Any) -> Any:
-        return -outputs.log_softmax(1).gather(1, y[:, None])[:, 0]
 
     def decision_factors(self, predicted: np.ndarray, truth: WeightedTargets, emphasis: np.ndarray) -> np.ndarray:
         """Return what to multiply probabilities by before taking the largest."""
@@ -175,6 +193,11 @@ class Classification(Task):
 
     def decide(self, predicted: np.ndarray, factors: np.ndarray) -> np.ndarray:
         return (predicted * factors).argmax(1)
+
+    def decide_at(self, predicted: np.ndarray, threshold: float) -> np.ndarray:
+        if self.n_outputs != 2:
+            return super().decide_at(predicted, threshold)
+        return np.where(predicted[:, self.positive] >= threshold, self.positive, 1 - self.positive)
 
     def decode(self, decided: np.ndarray) -> np.ndarray:
         return np.array(self.classes)[decided]

@@ -12,7 +12,6 @@ import numpy as np
 
 from setwise._records import record
 
-LOWER_IS_BETTER = frozenset({"log_loss", "rmse", "mae", "poisson", "tweedie"})
 TWEEDIE_POWER = 1.5
 TINY = 1e-12
 _FEW_LEVELS = 16

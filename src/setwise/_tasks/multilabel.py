@@ -9,6 +9,7 @@ from setwise._arrays import Array
 from setwise._build.align import match_labels
 from setwise._records import record
 from setwise._tasks.classification import LEAST_CHANCE, LEAST_OF_A_CLASS, Classification, f1_threshold, too_few
+from setwise._tasks.losses import Logistic, Loss, sigmoid
 from setwise._tasks.task import ClassWeight, Task, WeightedTargets
 from setwise.errors import InputError
 
@@ -20,7 +21,10 @@ _BINARY = Classification("auc", (0, 1))
 class Multilabel(Task):
     """Outputs are one logit for each label. A metric is the mean over the labels for which it is defined."""
 
-    name, output_name = "multilabel", "probabilities"
+    name = "multilabel"
+    output_name = "probabilities"
+    link_name = "sigmoid"
+    lower_is_better = ("log_loss",)
     metrics = ("auc", "average_precision", "log_loss", "f1", "accuracy", "balanced_accuracy")
     temperatures = Classification.temperatures
 
@@ -37,8 +41,8 @@ class Multilabel(Task):
         return self.count
 
     @property
-    def loss(self) -> str:
-        return "logistic"
+    def loss(self) -> Loss:
+        return Logistic()
 
     @property
     def labels(self) -> tuple[Any, ...]:
@@ -65,14 +69,23 @@ class Multilabel(Task):
         return np.array([2 * slope[0] for slope, _ in each]), np.array([bias[1] - bias[0] for _, bias in each])
 
     def constant(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        share = np.clip(np.average(y, 0, weights), LEAST_CHANCE, 1 - LEAST_CHANCE)
-        return np.log(share / (1 - share))
+        return self.unlinked(np.clip(np.average(y, 0, weights), LEAST_CHANCE, 1 - LEAST_CHANCE))
 
     def prior_shifts(self, constants: np.ndarray) -> np.ndarray:
         return constants.mean(0) - constants
 
     def link(self, outputs: Array) -> Array:
-        return 1 / (1 + np.exp(-np.clip(outputs, -50, 50)))
+        return sigmoid(outputs)
+
+    def unlinked(self, predicted: np.ndarray) -> np.ndarray:
+        return np.log(predicted / (1 - predicted))
+
+    def link_slopes(self, outputs: np.ndarray, asked: np.ndarray) -> np.ndarray:
+        chances = sigmoid(outputs)
+        return super().link_slopes(outputs, asked) * (chances * (1 - chances))[:, None]
+
+    def main_question(self, predicted: np.ndarray, factors: np.ndarray) -> np.ndarray:
+        return predicted.argmax(1)
 
     def doubts(self, truth: WeightedTargets, predicted: np.ndarray, training: WeightedTargets, unit: str) -> list[str]:
         """A metric is a mean over labels, which a few rare ones hardly move."""
@@ -83,9 +96,6 @@ class Multilabel(Task):
     def losses(self, predicted: np.ndarray, y: np.ndarray) -> np.ndarray:
         return -np.log(np.maximum(np.abs(1 - y - predicted), LEAST_CHANCE)).sum(1)
 
-    def network_losses(self, outputs: Any, y: Any) -> Any:
-        return (outputs.logaddexp(outputs.new_zeros(())) - outputs * y).sum(1)
-
     def decision_factors(self, predicted: np.ndarray, truth: WeightedTargets, emphasis: np.ndarray) -> np.ndarray:
         """Return each label's threshold."""
         if self.metric == "f1":
@@ -94,6 +104,9 @@ class Multilabel(Task):
 
     def decide(self, predicted: np.ndarray, factors: np.ndarray) -> np.ndarray:
         return (predicted > factors).astype(np.int64)
+
+    def decide_at(self, predicted: np.ndarray, threshold: float) -> np.ndarray:
+        return (predicted >= threshold).astype(np.int64)
 
     def decode(self, decided: np.ndarray) -> np.ndarray:
         return decided

@@ -2,18 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from setwise._arrays import Array
 from setwise._records import record
+from setwise._tasks.losses import Absolute, Deviance, Loss, Squared
 from setwise._tasks.metrics import TINY, TWEEDIE_POWER, deviance
 from setwise._tasks.task import THIN, ClassWeight, Task, WeightedTargets
 from setwise.errors import InputError
 
-# The losses under which a learner fits the logarithm of the mean.
-DEVIANCES = ("poisson", "tweedie")
+_LOSSES = {"mae": Absolute(), "poisson": Deviance(1), "tweedie": Deviance(TWEEDIE_POWER)}
+_DEVIANCES = ("poisson", "tweedie")
 _LARGEST = 1e30
 _LEAST_SETS = 20
 # Under normal errors the worst hundredth of the sets holds 8% of the squared error.
@@ -30,7 +31,11 @@ class Regression(Task):
     ``floor`` is 0 for a target that was never negative, which is then not predicted negative, and else minus infinity.
     """
 
-    name, metrics, output_name = "regression", ("rmse", "mae", "r2", "poisson", "tweedie"), "prediction"
+    name = "regression"
+    metrics = ("rmse", "mae", "r2", *_DEVIANCES)
+    lower_is_better = ("rmse", "mae", *_DEVIANCES)
+    link_name = "identity"
+    is_amount = True
 
     unit: np.ndarray
     floor: np.ndarray | None = None
@@ -39,7 +44,7 @@ class Regression(Task):
     def of(cls, target: np.ndarray, metric: str | None, class_weight: ClassWeight = None) -> Self:
         y = checked_numbers(target)
         floor = np.where((y >= 0).all(0), 0, -np.inf)
-        if metric in DEVIANCES and (floor.any() or not y.any(0).all()):
+        if metric in _DEVIANCES and (floor.any() or not y.any(0).all()):
             raise InputError(f"The {metric} loss needs a target that is never negative and not always 0. Use rmse.")
         # Several targets may have any scales, so only a relative error can rank models on all of them.
         return cls(metric or ("rmse" if y.shape[1] == 1 else "r2"), np.where(y.std(0) > 0, y.std(0), 1), floor)
@@ -49,8 +54,12 @@ class Regression(Task):
         return len(self.unit)
 
     @property
-    def loss(self) -> str:
-        return self.metric if self.metric in DEVIANCES else "absolute" if self.metric == "mae" else "squared"
+    def loss(self) -> Loss:
+        return _LOSSES.get(self.metric, Squared())
+
+    @property
+    def never_negative(self) -> list[bool]:
+        return super().never_negative if self.floor is None else (self.floor == 0).tolist()
 
     def encode(self, target: np.ndarray, *, lenient: bool = False) -> np.ndarray:
         y = checked_numbers(target)
@@ -59,7 +68,7 @@ class Regression(Task):
         return y
 
     def constant(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        if self.loss == "absolute":
+        if self.metric == "mae":
             return np.quantile(y, 0.5, axis=0, weights=weights, method="inverted_cdf")
         return np.average(y, axis=0, weights=weights)
 
@@ -79,7 +88,7 @@ class Regression(Task):
         for what, where, losses in looks:
             few = max(len(losses) // 100, 1)
             if (worst := np.sort(losses)[-few:].sum()) > _MOST_FROM_FEW * losses.sum() > 1e-9:
-                cure = "" if self.loss == "absolute" else " --metric mae, or the logarithm of the target, is steadier."
+                cure = "" if self.metric == "mae" else " --metric mae, or the logarithm of the target, is steadier."
                 return [
                     f"{THIN} too heavy a tail: {worst / losses.sum():.0%} of the {what} comes from {few} of the "
                     f"{len(losses):,} {where} {unit}, so fresh sets may score far outside the standard error.{cure}"
@@ -87,8 +96,8 @@ class Regression(Task):
         return []
 
     def losses(self, predicted: np.ndarray, y: np.ndarray) -> np.ndarray:
-        if self.loss in DEVIANCES:
-            return deviance(self.loss, y / self.unit, predicted / self.unit).mean(1)
+        if self.metric in _DEVIANCES:
+            return deviance(self.metric, y / self.unit, predicted / self.unit).mean(1)
         return (np.abs((predicted - y) / self.unit) ** self._power).mean(1)
 
     def blend_loss(self, stacked: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Callable[[np.ndarray], float]:
@@ -96,18 +105,9 @@ class Regression(Task):
         total = super().blend_loss(stacked, y, weights)
         return lambda shares: len(y) * np.log(total(shares) + TINY**2) / self._power
 
-    def network_losses(self, outputs: Any, y: Any) -> Any:
-        """Under a deviance, the outputs are logarithms of the mean."""
-        if self.loss == "poisson":
-            return (outputs.exp() - y * outputs).mean(1)
-        if self.loss == "tweedie":
-            low, high = TWEEDIE_POWER - 1, 2 - TWEEDIE_POWER
-            return (y * (-low * outputs).exp() / low + (high * outputs).exp() / high).mean(1)
-        return ((outputs - y).square() if self.loss == "squared" else (outputs - y).abs()).mean(1)
-
     @property
     def _power(self) -> int:
-        return 1 if self.loss == "absolute" else 2
+        return 1 if self.metric == "mae" else 2
 
 
 def checked_numbers(target: np.ndarray) -> np.ndarray:

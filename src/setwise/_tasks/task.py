@@ -7,7 +7,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from setwise._arrays import Array, Segments
-from setwise._tasks.metrics import LOWER_IS_BETTER, METRICS, Score, positive_or_nan, summarise
+from setwise._tasks.losses import Loss
+from setwise._tasks.metrics import METRICS, Score, positive_or_nan, summarise
+from setwise.errors import InputError
 
 ClassWeight = str | Mapping[Any, float] | None
 
@@ -27,8 +29,14 @@ class Task:
 
     name: ClassVar[str]
     metrics: ClassVar[tuple[str, ...]]
+    lower_is_better: ClassVar[tuple[str, ...]] = ()
     # What an exported graph calls its predictions.
-    output_name: ClassVar[str]
+    output_name: ClassVar[str] = "prediction"
+    # The `link` as C and QONNX files name it, if they can: identity, softmax or sigmoid.
+    link_name: ClassVar[str | None] = None
+    # Whether the target is a measured amount, which has residuals and intervals, and may be a nearly exact sum over
+    # the rows. Any other is a noisy outcome, which may hang on one row, and against which learners regularise more.
+    is_amount: ClassVar[bool] = False
     # What outputs may be divided by, to calibrate them.
     temperatures: ClassVar[np.ndarray] = np.ones(1)
 
@@ -53,8 +61,8 @@ class Task:
         raise NotImplementedError
 
     @property
-    def loss(self) -> str:
-        """What learners minimise: ``softmax``, ``logistic``, ``squared``, ``absolute``, ``poisson`` or ``tweedie``."""
+    def loss(self) -> Loss:
+        """What learners minimise."""
         raise NotImplementedError
 
     @property
@@ -66,6 +74,17 @@ class Task:
     def positive_class(self) -> Any:
         """Of two classes, the one that F1 is about."""
         return None
+
+    @property
+    def never_negative(self) -> list[bool]:
+        """For each output, whether the link raises a negative one to zero."""
+        return [False] * self.n_outputs
+
+    def output_names(self, targets: tuple[str, ...]) -> list[str]:
+        """Return the name of each class, label or target."""
+        if len(targets) == self.n_outputs:
+            return list(targets)
+        return [f"target {k}" for k in range(self.n_outputs)] if self.n_outputs > 1 else ["target"]
 
     def encode(self, target: np.ndarray, *, lenient: bool = False) -> np.ndarray:
         """Check a target and return it as numbers. If ``lenient``, a few unknown labels are only warned of."""
@@ -98,9 +117,32 @@ class Task:
     def link(self, outputs: Array) -> Array:
         return outputs
 
+    def unlinked(self, predicted: np.ndarray) -> np.ndarray:
+        """Return outputs that `link` turns into these predictions."""
+        return predicted
+
+    def link_slopes(self, outputs: np.ndarray, asked: np.ndarray) -> np.ndarray:
+        """Return the gradients of the ``asked`` predictions, of shape (sets, questions, outputs)."""
+        return (asked[:, :, None] == np.arange(self.n_outputs)).astype(np.float64)
+
+    def questions(self, predicted: np.ndarray, factors: np.ndarray) -> np.ndarray:
+        """Return which of each set's predictions to explain, of shape (sets, questions)."""
+        return np.tile(np.arange(self.n_outputs), (len(predicted), 1))
+
+    def main_question(self, predicted: np.ndarray, factors: np.ndarray) -> np.ndarray:
+        """Return the one that an explanation leads with."""
+        return self.questions(predicted, factors)[:, 0]
+
     def together(self, predicted: Array, sets: Segments) -> Array:
         """Return the predictions for rows, once those of one set have been made to agree."""
         return predicted
+
+    def why_unscorable(self, y: np.ndarray) -> str | None:
+        """Return a sentence if scores on these held-out targets say little, whatever the model."""
+        return None
+
+    def add_figures(self, page: Any, truth: "WeightedTargets", predicted: np.ndarray) -> None:
+        """Add to a fit's `Page`, which already shows the errors of labels and of amounts."""
 
     def doubts(
         self, truth: "WeightedTargets", predicted: np.ndarray, training: "WeightedTargets", unit: str
@@ -119,10 +161,6 @@ class Task:
         """Return the negative log likelihood of ``stacked @ shares``, as a function of the shares."""
         return lambda shares: float(self.losses(stacked @ shares, y) @ weights)
 
-    def network_losses(self, outputs: Any, y: Any) -> Any:
-        """Return the training loss of each row of a torch tensor."""
-        raise NotImplementedError
-
     def decision_factors(self, predicted: np.ndarray, truth: "WeightedTargets", emphasis: np.ndarray) -> np.ndarray:
         """Return the rule of `decide` that suits the metric."""
         return np.ones(self.n_outputs)
@@ -130,6 +168,11 @@ class Task:
     def decide(self, predicted: np.ndarray, factors: np.ndarray) -> np.ndarray:
         """Return the one answer for each prediction, encoded as ``y`` is."""
         return predicted
+
+    def decide_at(self, predicted: np.ndarray, threshold: float) -> np.ndarray:
+        """Return the positive class, or each label, wherever it has at least that probability."""
+        has = f"{len(self.labels)} classes" if self.labels else "no probabilities"
+        raise InputError(f"A threshold needs two classes or a multilabel model, and this one has {has}. Leave it out.")
 
     def decode(self, decided: np.ndarray) -> np.ndarray:
         """Return answers as the user gave the target."""
@@ -189,7 +232,7 @@ class WeightedTargets:
 
     def merit(self, predicted: np.ndarray, decided: np.ndarray, draws: np.ndarray) -> np.ndarray:
         """Return the task's own metric, with the sign that makes more better."""
-        sign = -1 if self.task.metric in LOWER_IS_BETTER else 1
+        sign = -1 if self.task.metric in self.task.lower_is_better else 1
         return sign * self.measure(self.task.metric, predicted, decided, draws)
 
     def scores(self, predicted: np.ndarray, decided: np.ndarray, draws: np.ndarray) -> dict[str, Score]:

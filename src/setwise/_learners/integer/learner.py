@@ -9,7 +9,7 @@ from setwise._columns.kinds.category import Category
 from setwise._columns.kinds.number import Number
 from setwise._learners.integer.member import LARGEST_MAX_SIZE
 from setwise._learners.integer.recipe import ROW_LAYERS, Recipe, choose_widths, count_weights
-from setwise._learners.integer.train import inputs_of, n_accumulators, rows_of_problem, train
+from setwise._learners.integer.train import inputs_of, rows_of_problem, train
 from setwise._learners.learner import Learner, Run, Trained
 from setwise._training.options import Options
 from setwise._training.problem import Problem, Split
@@ -35,9 +35,8 @@ class IntegerLearner(Learner):
 
     def settings(self, problem: Problem, options: Options, n_train: float) -> Recipe:
         _check_problem(problem)
-        widths = choose_widths(
-            len(inputs_of(problem)), n_accumulators(problem.task), options.max_weights, options.width
-        )
+        n_accumulators = problem.task.loss.n_free(problem.task.n_outputs)
+        widths = choose_widths(len(inputs_of(problem)), n_accumulators, options.max_weights, options.width)
         rows = max(float(problem.training.source.sizes.mean()), 1)
         batch_size = options.batch_size or int(np.clip(_MOST_BATCH_ROWS / rows, 4, _BATCH_SIZE))
         batch_size = max(min(batch_size, int(n_train)), 1)

@@ -10,11 +10,10 @@ from setwise._columns.view import View
 from setwise._learners.integer.inputs import Input, levels_of, scaled_of
 from setwise._learners.learner import Member
 from setwise._records import record
+from setwise._tasks.losses import MOST_LOGARITHM
 
 # An activation is a whole number from 0 to this.
 TOP = 255
-# An exponential link stops this far above its offset.
-MOST_LOGARITHM = 30.0
 # So many activations add up to less than 2^24, below which float32 holds every integer.
 LARGEST_MAX_SIZE = 65_536
 

@@ -9,14 +9,12 @@ from scipy.sparse import csr_array
 
 from setwise._columns.view import View
 from setwise._learners.integer.inputs import FRACTION, Input, choose_inputs, levels_of, scaled_of
-from setwise._learners.integer.member import MOST_LOGARITHM, Link
+from setwise._learners.integer.member import Link
 from setwise._learners.integer.module import Module
 from setwise._learners.integer.optimizer import Optimizer
 from setwise._learners.integer.recipe import ROW_LAYERS, Progress, Recipe
 from setwise._learners.learner import Run, Trained
 from setwise._sets import offsets_from_sizes, rows_of
-from setwise._tasks.metrics import TWEEDIE_POWER
-from setwise._tasks.regression import DEVIANCES
 from setwise._tasks.task import Task
 from setwise._training.problem import Problem, Split
 from setwise.errors import FitError
@@ -37,7 +35,7 @@ def inputs_of(problem: Problem) -> tuple[Input, ...]:
 
     def choose() -> tuple[Input, ...]:
         values = source.stacked(lambda view: view.main.cells.values, sample)
-        return choose_inputs(main, values, amounts=not problem.task.labels)
+        return choose_inputs(main, values, amounts=problem.task.is_amount)
 
     return source.cached("integer inputs", choose)
 
@@ -51,21 +49,6 @@ def rows_of_problem(problem: Problem, *, rounded: bool) -> np.ndarray:
         return levels_of(inputs, values).astype(np.int8) if rounded else scaled_of(inputs, values).astype(np.float16)
 
     return source.cached(("integer rows", rounded), lambda: source.stacked(rows, np.arange(len(source.sets))))
-
-
-def n_accumulators(task: Task) -> int:
-    """Two classes need only the difference of their logits."""
-    return 1 if task.loss == "softmax" and task.n_outputs == 2 else task.n_outputs
-
-
-def loss_slopes(task: Task, outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Return the gradient of `Task.network_losses`. Under a deviance, the outputs are logarithms of the mean."""
-    if task.labels:
-        return task.link(outputs) - task.as_numbers(y)
-    if task.loss in DEVIANCES:
-        mean, power = np.exp(np.clip(outputs, -MOST_LOGARITHM, MOST_LOGARITHM)), task.loss == "tweedie"
-        return (mean - y) * mean ** ((1 - TWEEDIE_POWER) * power) / y.shape[1]
-    return (2 * (outputs - y) if task.loss == "squared" else np.sign(outputs - y)) / y.shape[1]
 
 
 def train(recipe: Recipe, split: Split, run: Run) -> Trained:
@@ -92,7 +75,8 @@ class _Trainer:
         self.rows = rows_of_problem(problem, rounded=recipe.bits is not None)
         self.offsets, weights = offsets_from_sizes(data.source.sizes), data.source.sets.weights
         self.weights = None if weights is None else weights[weights > 0].astype(np.float32)
-        self.link, self.y = _link_and_targets(problem.task, data.truth.y, split.train, data.loss_weights)
+        self.link = _link(problem.task, data.truth.y[split.train], data.loss_weights[split.train])
+        self.y, self.origin = problem.task.loss.standardised(data.truth.y, self.link.offset, self.link.gain)
         # A sum of n rows differs from set to set by about the root of n.
         halvings = round(math.log2(max(data.source.masses[split.train].mean(), 1)) / 2)
         self.module = Module(recipe.widths, ROW_LAYERS, recipe.bits, halvings, split.seed)
@@ -155,18 +139,14 @@ class _Trainer:
 
     def _slopes(self, x: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         """Return the gradient of the batch's mean loss with respect to the module's outputs."""
-        outputs = self.link(x) if self.task.labels else x.astype(np.float64)
+        fitted = self.origin + np.pad(x, ((0, 0), (self.task.n_outputs - x.shape[1], 0)))
         weights = self.split.problem.training.loss_weights[chosen, None] / len(chosen)
-        slopes = loss_slopes(self.task, outputs, self.y[chosen]) * weights
+        slopes = self.task.loss.slopes(fitted, self.y[chosen]) * weights
         return slopes[:, -x.shape[1] :]
 
 
-def _link_and_targets(task: Task, y: np.ndarray, train: np.ndarray, weights: np.ndarray) -> tuple[Link, np.ndarray]:
-    """Return a link under which zero is the best constant, and every target in the module's units."""
-    constant, ones = task.constant(y[train], weights[train] + 1e-12), np.ones(task.n_outputs)
-    if task.labels:
-        return Link(np.arange(2.0) if n_accumulators(task) < task.n_outputs else ones, constant, False), y
-    if task.loss in DEVIANCES:
-        return Link(ones, np.log(constant + 1e-30), True), y / (constant + 1e-30)
-    spread = np.maximum(y[train].std(0), 1e-14 * np.abs(y[train]).max(0) + 1e-30)
-    return Link(spread, constant, False), (y - constant) / spread
+def _link(task: Task, y: np.ndarray, weights: np.ndarray) -> Link:
+    """Return a link under which zero is the best constant, and which moves only the loss's free outputs."""
+    loss, gain = task.loss, np.zeros(task.n_outputs)
+    gain[-loss.n_free(task.n_outputs) :] = loss.unit(y)
+    return Link(gain, loss.offset(task.constant(y, weights + 1e-12)), loss.logarithmic)

@@ -49,7 +49,7 @@ class NetworkLearner(Learner):
         return self.seconds(self.settings(problem, options, n_train), problem, n_train) <= _AFFORDABLE * seconds
 
     def settings(self, problem: Problem, options: Options, n_train: float) -> Recipe:
-        source, labels = problem.training.source, bool(problem.task.labels)
+        source, noisy = problem.training.source, not problem.task.is_amount
         empty, style = blank(source), self.style
         n_targets = n_train * len(problem.training.loss_weights) / len(source.sets)
         further = zip(
@@ -88,7 +88,7 @@ class NetworkLearner(Learner):
             most_rows=MOST_BATCH_ROWS,
             rate=3e-3,
             decay=max(style.decay, min(styles.DECAY_IN_TARGETS / max(n_targets, 1), styles.MOST_DECAY)),
-            dropout=style.dropout * labels,
+            dropout=style.dropout if noisy else 0.0,
             input_dropout=style.input_dropout,
             orthogonal=style.orthogonal,
             ridge_start=options.pooling in (None, "sum"),
@@ -106,7 +106,7 @@ class NetworkLearner(Learner):
             batch_size = options.batch_size or int(np.clip(_BULKY_BATCH_CELLS / (rows * n_features), 2, batch_size))
         batch_size = max(min(batch_size, int(n_train)), 1)
         per_epoch = n_train / batch_size
-        steps = max(15 * per_epoch, recipe.steps) if labels else max(100 * per_epoch, 600)
+        steps = max(15 * per_epoch, recipe.steps) if noisy else max(100 * per_epoch, 600)
         steps = max(round(steps if options.epochs is None else options.epochs * per_epoch), 1)
         return replace(recipe, steps=steps, batch_size=batch_size, rate=5e-3 if recipe.orthogonal else recipe.rate)
 
@@ -173,7 +173,7 @@ class Pairwise(NetworkLearner):
         if recipe.shape.encoder != "pairs":
             return _on_every_pair(recipe, 64)
         recipe = replace(recipe, shape=replace(recipe.shape, channels=32, waves=32))
-        if not (problem.task.labels and options.model == "auto"):
+        if problem.task.is_amount or options.model != "auto":
             return recipe
         # Thinning a large set saves time and regularises, but a label may hang on a single row. So only the candidate
         # that `auto` sets beside DeepSets is thinned by choice. Each pass then shows it new data, and it can use more.
@@ -207,7 +207,7 @@ class Peaks(DeepSets):
 
     def suits(self, problem: Problem) -> bool:
         several = problem.training.source.sizes.max() > 1
-        return bool(several and problem.task.labels and not problem.per_element and not has_positions(problem))
+        return bool(several and not (problem.task.is_amount or problem.per_element or has_positions(problem)))
 
     def check(self, options: Options) -> None:
         if options.pooling not in (None, "max"):

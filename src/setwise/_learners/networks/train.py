@@ -21,7 +21,6 @@ from setwise._learners.networks.optimizer import Optimizer
 from setwise._learners.networks.quantize import Quantizer, switch_off
 from setwise._learners.networks.recipe import STAGES, Progress, Recipe
 from setwise._learners.ridge import fit_ridge
-from setwise._tasks.regression import DEVIANCES
 from setwise._training.control import Control
 from setwise._training.problem import Split
 from setwise.errors import FitError
@@ -30,8 +29,6 @@ _WARM_UP = 0.08
 _MOST_RETREATS = 8
 _ROUNDING_FROM = 0.2
 _GRIDS_FIXED = 0.6
-# Under these losses a network fits what a ridge fit leaves over, in units of that fit's error.
-_OF_DIFFERENCES = ("squared", "absolute")
 
 
 def train(recipe: Recipe, split: Split, run: Run, start: dict[str, Tensor] | None = None) -> Trained:
@@ -156,9 +153,8 @@ class Trainer:
         weights = torch.from_numpy(
             (self.data.loss_weights[self.data.units(chosen[mine])] / per_batch).astype(np.float32)
         )
-        loss = objective = losses @ weights.to(device)
-        if self.task.loss == "squared" and self.now.smoothed_loss > 0:
-            objective = loss / self.now.smoothed_loss**0.5  # Gradients keep their size as the error shrinks.
+        loss = losses @ weights.to(device)
+        objective = loss / self.task.loss.gradient_unit(self.now.smoothed_loss)
         if self.module.measure is not None:
             objective = objective + recipe.penalty / group.size * self.module.measure.path_norm()
         extra = torch.stack([loss.detach(), loss.new_tensor(float(self.control.should_stop))])
@@ -170,12 +166,9 @@ class Trainer:
 
     def _losses(self, outputs: Tensor, chosen: np.ndarray, sums: np.ndarray) -> Tensor:
         y, outputs = self.data.truth.y[self.data.units(chosen)], outputs[self.data.labelled(chosen)]
-        if self.task.loss in _OF_DIFFERENCES:
-            y = (y - self.blank.offset(sums)) / self.blank.spread
-        elif self.blank.logarithmic:
-            y = y / np.exp(self.blank.bias)
+        y, _ = self.task.loss.standardised(y, self.blank.offset(sums), self.blank.spread)
         y = y.astype(np.float32) if y.dtype.kind == "f" else y
-        return self.task.network_losses(outputs, torch.from_numpy(y).to(outputs.device))
+        return self.task.loss.on_tensors(outputs, torch.from_numpy(y).to(outputs.device))
 
     def _update(self, gradient: Tensor, loss: float) -> None:
         now, steps = self.now, self.recipe.steps
@@ -237,11 +230,10 @@ def _ridge_start(recipe: Recipe, split: Split) -> Network:
     """Return a network without weights: what its output will be added to, and scaled by."""
     task, (_, y, weights) = split.problem.task, split.sampled()
     weight = np.zeros((blank(split.problem.training.source).sums.shape[1], task.n_outputs))
-    if task.loss in DEVIANCES:
-        bias = np.log(task.constant(y, weights) + 1e-30)
-        return Network(recipe.shape, {}, weight, bias, np.ones(task.n_outputs), logarithmic=True)
-    if task.loss not in _OF_DIFFERENCES:
-        return Network(recipe.shape, {}, weight, np.zeros(task.n_outputs), np.ones(task.n_outputs))
+    if not task.loss.is_of_errors:
+        bias = task.loss.offset(task.constant(y, weights)) if task.loss.logarithmic else np.zeros(task.n_outputs)
+        return Network(recipe.shape, {}, weight, bias, np.ones(task.n_outputs), logarithmic=task.loss.logarithmic)
+    # The network fits what a ridge fit leaves over, in units of that fit's error.
     sums = np.zeros((len(y), len(weight))) if recipe.shape.per_element else split.training_rows("sums", sums_of)[0]
     ridge = fit_ridge(sums, y, weights)
     errors, helps = ridge.errors, (ridge.errors < 0.5 * y.var(0)) & recipe.ridge_start

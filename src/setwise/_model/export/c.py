@@ -8,9 +8,9 @@ from string import Template
 from typing import Any
 
 from setwise._learners.integer.inputs import ON, Input, Linear, Logarithmic
-from setwise._learners.integer.member import MOST_LOGARITHM
 from setwise._model.export.shipped import Shipped
 from setwise._model.summary import format_table
+from setwise._tasks.losses import MOST_LOGARITHM
 
 FORMAT_VERSION = 1
 
@@ -94,7 +94,11 @@ def c_source(shipped: Shipped) -> str:
     tables += [_array("double", "gain", link.gain.tolist()), _array("double", "offset", link.offset.tolist())]
     kinds = {type(each) for each in network.inputs}
     helpers = (_LINEAR, Linear in kinds), (_LOGARITHMIC, Logarithmic in kinds)
-    floors = [f"if (outputs[{k}] < 0) outputs[{k}] = 0;" for k, wanted in enumerate(shipped.never_negative) if wanted]
+    floors = [
+        f"if (outputs[{k}] < 0) outputs[{k}] = 0;"
+        for k, wanted in enumerate(shipped.model.task.never_negative)
+        if wanted
+    ]
     return Template(files(__package__).joinpath("network.c.in").read_text()).substitute(
         version=FORMAT_VERSION,
         description="\n".join(f" * {line}".rstrip() for line in _description(shipped)),

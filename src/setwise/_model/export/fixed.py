@@ -141,7 +141,7 @@ def _metadata(shipped: Shipped) -> dict[str, Any]:
             "gain": gain.tolist(),
             "offset": link.offset.tolist(),
             "function": shipped.function,
-            "never_negative": shipped.never_negative,
+            "never_negative": shipped.model.task.never_negative,
         },
         "task": model.task.name,
         "targets": model.roles.target,

@@ -36,6 +36,10 @@ class Shipped:
                 "C, fixed shapes and test vectors are for integer networks, and this model computes in floats. "
                 "Fit with --integer, or export to FILE.onnx without --max-size."
             )
+        if model.task.link_name is None:
+            raise InputError(
+                f"C and QONNX files cannot predict {model.task.name}. Export to FILE.onnx without --max-size."
+            )
         size = whole(network.max_size if max_size is None else max_size, "max_size", 1, LARGEST_MAX_SIZE)
         own = network.link
         link = replace(own, gain=own.gain / part.temperature, offset=own.offset / part.temperature + part.offset)
@@ -44,15 +48,7 @@ class Shipped:
     @property
     def function(self) -> str:
         """What follows ``gain * integers + offset``."""
-        if self.model.task.labels:
-            return "softmax" if self.model.task.loss == "softmax" else "sigmoid"
-        return "exp" if self.link.logarithmic else "identity"
-
-    @property
-    def never_negative(self) -> list[bool]:
-        """For each output, whether a negative prediction is raised to zero."""
-        floor = getattr(self.model.task, "floor", None)
-        return [False] * self.model.task.n_outputs if floor is None else (floor == 0).tolist()
+        return "exp" if self.link.logarithmic else str(self.model.task.link_name)
 
     def check_reach(self, bits: int, what: str) -> None:
         """Refuse a network in which a partial sum may need more than ``bits`` bits beside its sign."""
