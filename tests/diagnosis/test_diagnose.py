@@ -7,7 +7,7 @@ from estimators.toy_works import wait_until
 from problems import mixed_frame, mixed_sets, truth_of
 
 from setwise import diagnose
-from setwise._diagnosis import laboratory
+from setwise._diagnosis import scorer
 from setwise._diagnosis.evidence import Trial, gain, judge, least_enough
 from setwise._diagnosis.narrowing import narrow_start
 from setwise._learners.networks.batches import take
@@ -90,9 +90,9 @@ def test_the_least_that_is_enough(scales, unlucky, count, expected):
 @pytest.fixture
 def brief(monkeypatch):
     """Two rounds of short runs."""
-    monkeypatch.setattr(laboratory, "_FOLDS", 2)
-    monkeypatch.setattr(laboratory, "_LEAST_STEPS", 40)
-    monkeypatch.setattr(laboratory, "_EPOCHS", 6)
+    monkeypatch.setattr(scorer, "_FOLDS", 2)
+    monkeypatch.setattr(scorer, "_LEAST_STEPS", 40)
+    monkeypatch.setattr(scorer, "_EPOCHS", 6)
 
 
 def test_pairs_are_found_on_a_pair_target(brief):
@@ -143,7 +143,7 @@ def test_the_command_claims_nothing_about_noise_and_ends_with_a_fit_that_runs(br
 @pytest.mark.parametrize("question", ["pairs", "feature_learning", "size_transfer"])
 def test_networks_that_learn_nothing_rule_nothing_out(question, monkeypatch):
     for method in ("network", "random_features", "baseline"):
-        monkeypatch.setattr(laboratory.FoldScorer, method, lambda *_: trial(np.arange(1.0, 201)))
+        monkeypatch.setattr(scorer.FoldScorer, method, lambda *_: trial(np.arange(1.0, 201)))
     finding = getattr(diagnose(planted("closest_pair", 200), questions=question, verbose=False), question)
     assert finding.headline == "inconclusive (no network beats a constant)" and finding.effect.high < 0.05
 
@@ -164,19 +164,20 @@ def test_what_cannot_be_known_is_inconclusive_with_its_reason(cli, tmp_path):
 def test_workers_give_the_findings_of_one_thread(brief, monkeypatch):
     """The second run leaves every fit to a worker."""
     sets, asked = planted("sum", 80, sizes=(2, 4)), {"questions": ["width", "feature_learning"], "verbose": False}
-    monkeypatch.setattr(laboratory, "_LEAST_STEPS", 4)
-    monkeypatch.setattr(laboratory, "_EPOCHS", 1)
-    alone, real_next, real_run, there = diagnose(sets, threads=1, **asked), pool.Pool._next, local.Process.run, []
+    monkeypatch.setattr(scorer, "_LEAST_STEPS", 4)
+    monkeypatch.setattr(scorer, "_EPOCHS", 1)
+    alone, real_next, real_run, there = diagnose(sets, threads=1, **asked), pool.Pool._next, pool.Pool._there, []
 
     def next_work(self, wave):
         wait_until(lambda: not (wave.waiting or wave.running) or wave.failed)
         assert not wave.failed
         return real_next(self, wave)
 
-    for name, value in {"LEAST_SECONDS": 0, "available_threads": lambda: 2, "affordable_workers": lambda: 1}.items():
+    for name, value in {"LEAST_SECONDS": 0, "available_threads": lambda: 2}.items():
         monkeypatch.setattr(pool, name, value)
+    monkeypatch.setattr(local, "affordable_workers", lambda: 1)
     monkeypatch.setattr(pool.Pool, "_next", next_work)
-    monkeypatch.setattr(local.Process, "run", lambda *arguments: there.append(1) or real_run(*arguments))
+    monkeypatch.setattr(pool.Pool, "_there", lambda *arguments: there.append(1) or real_run(*arguments))
     shared = diagnose(sets, threads=2, **asked)
     assert len(there) >= 2 * (6 + 7)
     assert (shared.width.errors, shared.feature_learning.errors) == (alone.width.errors, alone.feature_learning.errors)

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Status
 from estimators import toy_works
 from estimators.toy_works import wait_until
 from problems import mixed_sets
@@ -15,8 +15,7 @@ from problems import mixed_sets
 from setwise._learners.learner import Run
 from setwise._learners.registry import LEARNERS
 from setwise._search.pool import cluster, sharing
-from setwise._search.pool.pool import Pool
-from setwise._search.pool.work import Work
+from setwise._search.pool.pool import Pool, Work
 from setwise._training.control import Control, controlled
 from setwise._training.options import Options
 from setwise._training.setup import make_problem
@@ -38,7 +37,7 @@ def all_remote(monkeypatch):
     real = Pool._next
 
     def next_work(self, wave):
-        wait_until(lambda: not (wave.waiting or wave.running) or wave.failed or self._error)
+        wait_until(lambda: not (wave.waiting or wave.running) or wave.failed or wave.errors)
         return real(self, wave)
 
     monkeypatch.setattr(Pool, "_next", next_work)
@@ -53,7 +52,6 @@ def results_of(fits, control, **fields):
 
 def test_learners_give_the_same_outputs_on_a_cluster_that_loses_a_worker(address, all_remote, tmp_path, monkeypatch):
     monkeypatch.setattr(sharing, "LEAST_SHARED_BYTES", 256)
-    monkeypatch.setattr(cluster, "_PIECE_BYTES", 5000)
     problem, kept = make_problem(mixed_sets("total"), None, "regression", 0), []
     fits = [
         partial(LEARNERS[name].fit, LEARNERS[name].settings(problem, Options(epochs=3), 30), split)
@@ -75,6 +73,32 @@ def test_learners_give_the_same_outputs_on_a_cluster_that_loses_a_worker(address
     assert all(np.array_equal(result.outputs, outputs) for (_, result), outputs in zip(results, expected, strict=True))
     with Client(address, set_as_default=False) as client:
         wait_until(lambda: not any(client.has_what().values()))
+
+
+@pytest.mark.parametrize("seen_in_time", [True, False])
+def test_a_paused_worker_leaves_its_job_here(seen_in_time, address, monkeypatch):
+    """A worker that is short of memory pauses, maybe just after it was given a job."""
+    real_ready, real_next, asked = cluster.Remote.is_ready, Pool._next, set()
+
+    def is_ready(self):
+        first = self not in asked
+        asked.add(self)
+        return (first and not seen_in_time) or real_ready(self)
+
+    def next_work(self, wave):
+        wait_until(lambda: asked if seen_in_time else wave.failed)
+        return real_next(self, wave)
+
+    monkeypatch.setattr(cluster.Remote, "is_ready", is_ready)
+    monkeypatch.setattr(Pool, "_next", next_work)
+    with Client(address, set_as_default=False) as client:
+        client.wait_for_workers(2)
+        client.run(lambda dask_worker: setattr(dask_worker, "status", Status.paused))
+        try:
+            results = results_of([partial(toy_works.with_pid, bool)] * 3, Control(scheduler=address))
+        finally:
+            client.run(lambda dask_worker: setattr(dask_worker, "status", Status.running))
+    assert results == [(os.getpid(), True)] * 3
 
 
 def test_a_stop_reaches_the_cluster(address, tmp_path):

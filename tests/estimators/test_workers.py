@@ -1,6 +1,5 @@
 """Jobs on real worker processes."""
 
-import mmap
 import os
 import signal
 import subprocess
@@ -19,10 +18,9 @@ from problems import mixed_sets, quick_fit
 from scipy import sparse
 
 from setwise import Sets
-from setwise._search.pool import local, mapping, pool, sharing
-from setwise._search.pool.pool import Pool
-from setwise._search.pool.wave import Wave
-from setwise._search.pool.work import Work
+from setwise._search.pool import local, pool, sharing
+from setwise._search.pool.local import affordable_workers
+from setwise._search.pool.pool import Pool, Wave, Work
 from setwise._training.control import Control
 from setwise._training.setup import make_problem
 from setwise.errors import FitError, SetwiseWarning
@@ -31,7 +29,7 @@ from setwise.errors import FitError, SetwiseWarning
 @pytest.fixture(autouse=True)
 def two_cores(monkeypatch):
     monkeypatch.setattr(pool, "available_threads", lambda: 2)
-    monkeypatch.setattr(pool, "affordable_workers", lambda: 1)
+    monkeypatch.setattr(local, "affordable_workers", lambda: 1)
     monkeypatch.setattr(sharing, "LEAST_SHARED_BYTES", 256)
 
 
@@ -50,12 +48,13 @@ def results_of(fits, **fields):
 
 def test_two_threads_give_the_bytes_of_one(tmp_path, monkeypatch):
     """This process waits until a worker has fitted every candidate once."""
-    sets, there, real_run, real_next = mixed_sets("total"), {}, local.Process.run, Pool._next
+    sets, there, real_run, real_next = mixed_sets("total"), {}, Pool._there, Pool._next
     quick_fit(sets, threads=1, members=2).save(tmp_path / "one")
 
-    def run(self, work, *arguments):
-        there[work.kind] = real_run(self, work, *arguments)
-        return there[work.kind]
+    def run(self, helper, wave, work):
+        done = real_run(self, helper, wave, work)
+        there[work.kind] = done
+        return done
 
     def next_work(self, wave):
         wait_until(lambda: all(work.kind in there for work in list(wave.waiting)) or wave.failed)
@@ -63,10 +62,10 @@ def test_two_threads_give_the_bytes_of_one(tmp_path, monkeypatch):
         return real_next(self, wave)
 
     monkeypatch.setattr(pool, "LEAST_SECONDS", 0)
-    monkeypatch.setattr(local.Process, "run", run)
+    monkeypatch.setattr(Pool, "_there", run)
     monkeypatch.setattr(Pool, "_next", next_work)
     quick_fit(sets, threads=2, members=2).save(tmp_path / "two")
-    assert any(result.steps for result in there.values()) and len(there) > 3
+    assert all(there.values()) and "deepsets" in there and len(there) > 3
     assert (tmp_path / "one").read_bytes() == (tmp_path / "two").read_bytes()
 
 
@@ -75,41 +74,39 @@ def test_a_worker_maps_the_sets_and_the_cache_and_its_warnings_come_through(sour
     with pytest.warns(UserWarning) as caught:
         results = results_of([partial(toy_works.look, tmp_path, source)] * 2, prepare=prepare)
     ((pid, threads, arrays),) = (result for result in results if result[0] != os.getpid())
-    assert (threads, arrays) == (1, [(599 * 300, True, "mmap"), (99 * 50, True, "mmap")])
+    assert (threads, arrays) == (1, [(599 * 300, True, "memmap"), (99 * 50, True, "memmap")])
     assert f"from {pid}" in [str(warning.message) for warning in caught]
-    assert isinstance(source.cache["numbers"].base, mmap.mmap) and not psutil.pid_exists(pid)
+    assert isinstance(source.cache["numbers"].base, np.memmap) and not psutil.pid_exists(pid)
 
 
-def test_arrays_of_every_layout_arrive_whole_and_are_written_once(source):
+def test_arrays_of_every_layout_arrive_whole_and_are_written_once(source, tmp_path):
     numbers = np.random.default_rng(0).normal(size=(40, 30))
     arrays = [numbers, numbers.T, numbers[::2, 3:], numbers > 0, numbers.astype(str), numbers.astype(object)]
     arrays += [numbers.astype(">f4"), np.arange(99).astype("datetime64[s]"), numbers[:0]]
-    source.cache |= {"sparse": sparse.csr_matrix(numbers), "local": lambda: 0}
-    with tempfile.TemporaryFile() as file:
-        publisher, subscriber = sharing.Publisher(file), sharing.Subscriber(file.fileno())
-        updates, data = publisher.pack((arrays, source), 0)
-        found, twin = subscriber.unpack(updates, data)
-        size, again = file.tell(), publisher.pack((arrays, source), len(updates))
-        assert (file.tell(), again[0]) == (size, []) and subscriber.unpack(*again)[1] is twin
-        for array, other in zip(arrays, found, strict=True):
-            np.testing.assert_array_equal(array, other, strict=True)
-        assert found[1].flags.f_contiguous and "local" not in twin.cache
-        assert np.array_equal(twin.cache["sparse"].toarray(), numbers)
-        found[0][:] = 0
-        assert np.array_equal(subscriber.unpack(*again)[0][0], numbers)
+    source.cache["sparse"] = sparse.csr_matrix(numbers)
+    folder = sharing.SharedFolder(tempfile.TemporaryDirectory(dir=tmp_path))
+    found, twin = sharing.unpack(*folder.pack((arrays, source)))
+    files, again = set(tmp_path.glob("*/*")), folder.pack((arrays, source))
+    assert files and files == set(tmp_path.glob("*/*"))
+    for array, other in zip(arrays, found, strict=True):
+        np.testing.assert_array_equal(array, other, strict=True)
+    assert found[1].flags.f_contiguous
+    assert np.array_equal(twin.cache["sparse"].toarray(), numbers)
+    found[0][:] = 0
+    assert np.array_equal(sharing.unpack(*again)[0][0], numbers)
 
 
 @pytest.mark.parametrize("mode", ["r+", "c"])
-def test_a_table_on_disk_is_mapped_where_it_lies_unless_it_has_private_changes(mode):
+def test_a_table_on_disk_is_mapped_where_it_lies_unless_it_has_private_changes(mode, tmp_path):
     with tempfile.TemporaryFile() as table:
         table.write(np.arange(9000.0).tobytes())
         rows = np.asarray(np.memmap(table, np.float64, mode, offset=4800, shape=(2800, 3)))[1000:]
     rows[0] = -1
-    with tempfile.TemporaryFile() as file:
-        found = sharing.Subscriber(file.fileno()).unpack(*sharing.Publisher(file).pack(rows, 0))
-        assert (file.tell() == 0) == (mode == "r+" and sys.platform == "linux")
+    folder = sharing.SharedFolder(tempfile.TemporaryDirectory(dir=tmp_path))
+    found = sharing.unpack(*folder.pack(rows))
+    assert (not list(tmp_path.glob("*/*"))) == (mode == "r+" and sys.platform == "linux")
     assert np.array_equal(found.ravel(), [-1, -1, -1, *range(3603, 9000)])
-    assert mapping.place_on_disk(rows[:, :2]) is None
+    assert sharing.place_on_disk(rows[:, :2]) is None
 
 
 def test_other_learners_go_first_while_kernels_compile():
@@ -140,7 +137,7 @@ def test_a_cache_entry_is_computed_once_and_holds_up_no_other(source):
     ("count", "among", "seconds", "threads"), [(3, None, 0.1, 1), (1, None, 9, 2), (1, 2, 9, 1), (2, None, 0.1, 1)]
 )
 def test_little_work_starts_no_worker_and_threads_follow_from_the_list(count, among, seconds, threads, monkeypatch):
-    monkeypatch.setattr(pool, "Process", None)
+    monkeypatch.setattr(local, "Process", None)
     control, results = Control(threads=2), []
     with Pool(control) as workers:
         workers.run([Work(lambda run: run.control.threads, seconds, results.append) for _ in range(count)], among=among)
@@ -157,7 +154,7 @@ def test_a_worker_that_dies_loses_only_what_it_had_not_reported(tmp_path):
 def test_an_error_surfaces_as_itself(tmp_path):
     with pytest.raises(FitError, match="everywhere"):
         results_of([partial(toy_works.fail_first_in_a_worker, tmp_path, os.getpid(), False)] * 2)
-    assert not [child for child in psutil.Process().children() if "pool.serve" in " ".join(child.cmdline())]
+    assert not [child for child in psutil.Process().children() if "popen_loky" in " ".join(child.cmdline())]
 
 
 def test_what_a_worker_cannot_do_is_done_here(tmp_path):
@@ -169,11 +166,10 @@ SCRIPT = """
 import pathlib
 from functools import partial
 from estimators.toy_works import until_stopped
-from setwise._search.pool import pool
-from setwise._search.pool.wave import Wave
-from setwise._search.pool.work import Work
+from setwise._search.pool import local, pool
+from setwise._search.pool.pool import Work
 from setwise._training.control import controlled
-pool.available_threads, pool.affordable_workers = lambda: 2, lambda: 1
+pool.available_threads, local.affordable_workers = lambda: 2, lambda: 1
 with controlled("", threads=2, verbose=False) as control, pool.Pool(control) as workers:
     workers.run([Work(partial(until_stopped, pathlib.Path.cwd()), 9, print) for _ in range(5)])
 """
@@ -216,4 +212,4 @@ def test_the_containers_memory_bounds_the_workers(files, expected, tmp_path):
     for name, text in (files | {"proc/meminfo": f"MemFree: 1 kB\nMemAvailable:   {7 * 2**20} kB\n"}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert local.affordable_workers(tmp_path) == expected
+    assert affordable_workers(tmp_path) == expected

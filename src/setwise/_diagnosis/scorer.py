@@ -16,8 +16,7 @@ from setwise._learners.networks.recipe import Recipe
 from setwise._learners.networks.train import STAGES, train
 from setwise._learners.registry import LEARNERS
 from setwise._search.blend import Chooser, same_stages
-from setwise._search.pool.pool import Pool
-from setwise._search.pool.work import Work
+from setwise._search.pool.pool import Pool, Work
 from setwise._training.options import Options
 from setwise._training.problem import Problem, Split
 

@@ -10,8 +10,7 @@ from setwise._learners.learner import Trained
 from setwise._learners.registry import LEARNERS
 from setwise._search import ledger as ledgers
 from setwise._search.ledger import Job, Ledger
-from setwise._search.pool.pool import Pool
-from setwise._search.pool.work import Work
+from setwise._search.pool.pool import Pool, Work
 from setwise._search.portfolio import BASELINES
 from setwise._training.control import Control
 from setwise._training.problem import Split

@@ -70,5 +70,4 @@ class Source:
         return np.concatenate([function(self.view(chunk)) for chunk in chunks(self.sets, chosen)])
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle leaves the cache behind."""
-        return vars(self) | {"cache": {}, "_locks": {}, "is_abandoned": bool}
+        return vars(self) | {"cache": self.cache.copy(), "_locks": {}, "is_abandoned": bool}

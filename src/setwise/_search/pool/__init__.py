@@ -1,1 +1,1 @@
-"""Runs independent fits side by side: in this process, in worker processes, and on a Dask cluster."""
+"""Runs fits side by side, on loky's processes or on a Dask cluster."""

@@ -1,107 +1,97 @@
-"""Worker processes on this machine.
+"""Workers on this machine. Each has a loky executor of its own, so that one's death spares the others' jobs."""
 
-They are plain subprocesses, and not those of ``multiprocessing`` or loky. So they never import the user's script, can
-be started by a daemonic process, inherit the nameless file of arrays, and need no tracker that outlives the fit.
-"""
-
+import multiprocessing
 import os
-import pickle
 import re
-import subprocess
 import sys
-import threading
-from collections.abc import Callable
+import tempfile
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from setwise._search.pool.serve import READY, send
-from setwise._search.pool.sharing import UNPICKLABLE, Publisher
-from setwise._search.pool.work import Failed, Lost, Work
+from setwise._search.pool import worker
+from setwise._search.pool.sharing import SharedFolder
+from setwise._training.control import Control
 
-# The pool decides what a signal means. One from a terminal or a batch system reaches its workers too.
-_PROGRAM = """
-import signal, sys
-for number in signal.SIGINT, signal.SIGTERM:
-    signal.signal(number, signal.SIG_IGN)
-sys.path[:] = sys.argv[2:]
-from setwise._search.pool.serve import serve
-serve(sys.argv[1])
-"""
 _ONE_THREAD = "OMP_NUM_THREADS OPENBLAS_NUM_THREADS MKL_NUM_THREADS VECLIB_MAXIMUM_THREADS POLARS_MAX_THREADS"
+# Nothing is imported from the working folder, and loky does not take a worker's first import of torch for a leak.
+_ENVIRONMENT = {"PYTHONSAFEPATH": "1", "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"} | dict.fromkeys(_ONE_THREAD.split(), "1")
+_STARTS = 3
 # torch and Numba take about 400 MB, and the rest is for a fit's own arrays.
 _WORKER_BYTES = 700 * 2**20
 # The limit, the statistics, and the one among them that counts private memory, for versions 2 and 1 of cgroups.
 _CGROUPS = (("memory.max", "memory.stat", "anon"), ("memory/memory.limit_in_bytes", "memory/memory.stat", "total_rss"))
 
 
-class Process:
-    """A `Helper` that talks to a worker through its standard input and output."""
+class Machine:
+    """This machine's workers, and the folder of arrays that they share."""
 
-    def __init__(self, publisher: Publisher) -> None:
-        self._publisher, self._lock, self._closed, self._n_known = publisher, threading.Lock(), False, 0
-        self._process: Any = None
+    def __init__(self) -> None:
+        self._started: list[Process] = []
+        self._folder: SharedFolder | None = None
 
-    def start(self) -> None:
-        file = self._publisher.file
-        with self._lock:
-            self._end()
-            if self._closed or not sys.executable or getattr(sys, "frozen", False):
-                raise Lost
-            try:
-                self._process = process = subprocess.Popen(
-                    [sys.executable, "-P", "-c", _PROGRAM, str(file.name), *map(str, sys.path)],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    pass_fds=() if sys.platform == "win32" else (file.fileno(),),
-                    env=os.environ | dict.fromkeys(_ONE_THREAD.split(), "1"),
-                )
-            except OSError as error:
-                raise Lost from error
-        self._n_known = 0
-        with suppress(ValueError):
-            if any(line.endswith(READY) for line in process.stdout or ()):  # A start-up script may print first.
-                return
-        raise Lost
-
-    def run(self, work: Work, threads: int, hear: Callable[[str, Any], None]) -> Any:
-        try:
-            packed = self._publisher.pack((work.fit, work.progress), self._n_known)
-        except (*UNPICKLABLE, OSError, ValueError) as error:
-            raise Failed from error
-        self._n_known += len(packed[0])
-        self._send((threads, packed, work.keep_every))
-        while True:
-            try:
-                data = pickle.load(self._process.stdout)
-            except (EOFError, OSError, ValueError, pickle.UnpicklingError) as error:
-                raise Lost from error
-            kind, value = pickle.loads(data)
-            if kind == "result":
-                return value
-            if kind == "failed":
-                raise Failed(value)
-            hear(kind, value)
-
-    def interrupt(self) -> None:
-        self._send(None)
+    def helpers(self, wanted: int) -> list["Process"]:
+        """Return the living workers, having started more if so many are wanted and fit into memory."""
+        missing = min(wanted - len(self._living()), _STARTS * wanted - len(self._started))
+        if missing > 0 and not (multiprocessing.current_process().daemon or getattr(sys, "frozen", False)):
+            with suppress(OSError):  # No temporary folder, semaphores or further processes.
+                self._folder = self._folder or SharedFolder(tempfile.TemporaryDirectory(prefix="setwise-"))
+                for _ in range(min(missing, affordable_workers())):
+                    self._started.append(Process(self._folder))
+        return self._living()
 
     def close(self) -> None:
-        self._closed = True
-        if self._process:
-            self._process.kill()  # A write that holds the lock then fails.
-        with self._lock:
-            self._end()
+        for process in self._started:
+            process.executor.shutdown(kill_workers=True)
+        if self._folder:
+            self._folder.directory.cleanup()
 
-    def _send(self, message: Any) -> None:
-        with self._lock, suppress(OSError, ValueError):  # The next read finds that the worker is gone.
-            send(self._process.stdin, message)
+    def _living(self) -> list["Process"]:
+        return [process for process in self._started if not process.is_lost]
 
-    def _end(self) -> None:
-        if self._process:
-            with suppress(OSError), self._process:
-                self._process.kill()
-            self._process.wait()
+
+class Process:
+    """One worker. Messages and the request to stop go through a pipe, whose end also tells it of the pool's death."""
+
+    poll_seconds = 0.02
+
+    def __init__(self, folder: SharedFolder) -> None:
+        from loky import ProcessPoolExecutor
+
+        self.is_lost, self._folder = False, folder
+        self._pipe, theirs = multiprocessing.Pipe()
+        # loky's tracker inherits this filter. It tidies up after a killed fit, which is no cause for a warning.
+        sys.warnoptions.append("ignore:resource_tracker")
+        try:
+            arguments = (theirs, folder.directory.name)
+            self.executor = ProcessPoolExecutor(
+                1, initializer=worker.start_process, initargs=arguments, env=_ENVIRONMENT
+            )
+            self._started = self.executor.submit(os.getpid)
+        finally:
+            sys.warnoptions.pop()
+            theirs.close()
+
+    def is_ready(self) -> bool:
+        return self._started.done() and not self._started.exception()
+
+    def run(self, job: Any, control: Control, keep_every: float) -> Iterator[tuple[str, Any]]:
+        """Yield the job's messages, and last its result. Raise `Lost`, or else what the job raised."""
+        from loky import BrokenProcessPool
+
+        packed = self._folder.pack(job)
+        try:
+            future = self.executor.submit(worker.run_in_process, control.threads, packed, keep_every)
+            while not future.done() or self._pipe.poll():
+                yield self._pipe.recv() if self._pipe.poll(self.poll_seconds) else ("waiting", None)
+                if control.should_stop:
+                    self._pipe.send("stop")
+        except (BrokenProcessPool, EOFError, OSError) as error:
+            raise worker.Lost from error
+        if isinstance(future.exception(), BrokenProcessPool):
+            raise worker.Lost
+        yield "result", future.result()
 
 
 def affordable_workers(root: Path = Path("/")) -> int:

@@ -1,108 +1,131 @@
-"""Pickles that leave large arrays in a file which every process maps, and that name a `Source` without repeating it."""
+"""Pickles that leave large arrays out, so that each is handed over once and all of a machine's processes map it."""
 
 import io
+import mmap
+import os
 import pickle
+import tempfile
 import threading
+import uuid
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
-from typing import IO, Any
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from setwise._search.pool.mapping import Place, append, mapped, place_on_disk
+from setwise._sets import Sets
 from setwise._training.source import Source
 
 # Each mapped array takes a file descriptor, so small ones travel inside the pickle.
 LEAST_SHARED_BYTES = 2**19
-# What pickling raises for a local class, a lambda, a lock or the like.
-UNPICKLABLE = (pickle.PicklingError, AttributeError, TypeError, RuntimeError)
-# A source's number, and the pickle of that source or of one key and entry of its cache.
-Update = tuple[int, bytes]
 
 
-def dumps(value: Any, name: Callable[[Any], Any]) -> bytes:
-    """Pickle ``value``, with ``name(part)`` in place of each part for which that is not None."""
-    pickler = type("Pickler", (pickle.Pickler,), {"persistent_id": staticmethod(name)})(stream := io.BytesIO(), 5)
-    pickler.dump(value)
-    return stream.getvalue()
+class Sharer:
+    """Calls ``share`` once on each large array, and keeps what that returns to stand for the array."""
+
+    def __init__(self, share: Callable[[np.ndarray], Any]) -> None:
+        self._share = share
+        self._known: dict[int, tuple[weakref.ref, Any]] = {}
+        self._lock = threading.RLock()
+
+    def pack(self, value: Any) -> tuple[bytes, list[Any]]:
+        """Return the arguments of `unpack`."""
+        stream, shared = io.BytesIO(), []
+
+        def name(part: Any) -> int | None:
+            if isinstance(part, Source):
+                self._see(part)
+            # Sets are pickled only once, since that makes new arrays.
+            is_sets = isinstance(part, Sets) and part is not value
+            if not (is_sets or _is_large(part)):
+                return None
+            if id(part) not in self._known or self._known[id(part)][0]() is not part:
+                self._known[id(part)] = weakref.ref(part), list(self.pack(part)) if is_sets else self._share(part)
+            shared.append(self._known[id(part)][1])
+            return len(shared) - 1
+
+        with self._lock:
+            type("Pickler", (pickle.Pickler,), {"persistent_id": staticmethod(name)})(stream, 5).dump(value)
+        return stream.getvalue(), shared
+
+    def _see(self, source: Source) -> None:
+        """Called before a source is pickled."""
 
 
-def loads(data: bytes, find: Callable[[Any], Any]) -> Any:
-    return type("Unpickler", (pickle.Unpickler,), {"persistent_load": staticmethod(find)})(io.BytesIO(data)).load()
+def _is_large(part: Any) -> bool:
+    return type(part) in (np.ndarray, np.memmap) and part.nbytes >= LEAST_SHARED_BYTES and not part.dtype.hasobject
 
 
-class Publisher:
-    """The pool's side. Each source, cache entry and large array is written once, whichever worker needs it first."""
+def _restored(shared: Any) -> Any:
+    """``shared`` is an array, a function that maps one, or packed sets."""
+    if isinstance(shared, list):
+        return unpack(*shared)
+    return shared() if callable(shared) else shared
 
-    def __init__(self, file: IO[bytes], *, same_machine: bool = True) -> None:
-        self.file, self._same_machine, self._lock = file, same_machine, threading.Lock()
-        self._sources: list[Source] = []
-        self._published: set[tuple[int, Any]] = set()
-        self._places: dict[int, tuple[weakref.ref, Place]] = {}
-        self._updates: list[Update] = []
+
+def unpack(data: bytes, shared: list[Any]) -> Any:
+    arrays = list(map(_restored, shared))
+    return type("Unpickler", (pickle.Unpickler,), {"persistent_load": arrays.__getitem__})(io.BytesIO(data)).load()
+
+
+class SharedFolder(Sharer):
+    """Shares arrays as files in a temporary directory."""
+
+    def __init__(self, directory: tempfile.TemporaryDirectory) -> None:
+        super().__init__(self._to_file)
+        self.directory = directory
+        self._moved: set[tuple[Source, Any]] = set()
         self._borrowed: list[np.ndarray] = []  # Their files stay open as long as they live.
 
-    def pack(self, value: Any, n_known: int) -> tuple[list[Update], bytes]:
-        """Return the updates that a `Subscriber` lacks which has had ``n_known``, and ``value`` as a pickle."""
-        with self._lock:
-            data = dumps(value, self._name)
-            for number, source in enumerate(self._sources):
-                for key, entry in source.cache.copy().items():
-                    if (number, key) not in self._published:
-                        self._published.add((number, key))
-                        with suppress(*UNPICKLABLE):  # A worker that needs it computes it.
-                            self._publish(number, key, entry)
-            return self._updates[n_known:], data
+    def _to_file(self, array: np.ndarray) -> Callable[[], np.ndarray]:
+        if found := place_on_disk(array):
+            self._borrowed.append(array)
+            return partial(_mapped, *found, array.dtype, array.shape, "C")
+        path, by_columns = Path(self.directory.name, uuid.uuid4().hex), array.flags.fnc
+        (array.T if by_columns else array).tofile(path)
+        return partial(_mapped, str(path), 0, array.dtype, array.shape, "F" if by_columns else "C")
 
-    def read(self, offset: int, size: int) -> bytes:
-        with self._lock:
-            self.file.seek(offset)
-            return self.file.read(size)
+    def _see(self, source: Source) -> None:
+        """This process too goes on with the mapped arrays of the cache, so that its private ones are freed."""
+        for key, entry in source.cache.copy().items():
+            if (source, key) not in self._moved:
+                self._moved.add((source, key))
+                data, shared = self.pack(entry)
+                arrays = list(map(_restored, shared))
+                for array, mapped in zip(arrays, shared, strict=True):
+                    self._known[id(array)] = weakref.ref(array), mapped
+                source.cache[key] = unpack(data, arrays)
 
-    def _publish(self, number: int, key: Any, entry: Any) -> None:
-        data = dumps((key, entry), self._name)
-        self._updates.append((number, data))
-        # This process too goes on with the mapped arrays, so that its private ones are freed.
-        self._sources[number].cache[key] = loads(data, self._find)[1]
 
-    def _name(self, part: Any) -> Any:
-        if isinstance(part, Source):
-            if part not in self._sources:
-                data = dumps(part, lambda inner: None if inner is part else self._name(inner))
-                self._updates.append((len(self._sources), data))
-                self._sources.append(part)
-            return self._sources.index(part)
-        if type(part) in (np.ndarray, np.memmap) and part.nbytes >= LEAST_SHARED_BYTES and not part.dtype.hasobject:
-            if id(part) not in self._places or self._places[id(part)][0]() is not part:
-                place = (self._same_machine and place_on_disk(part)) or append(self.file, part)
-                self._places[id(part)] = weakref.ref(part), place
-                self._borrowed += [part] if place.path else []
-            return self._places[id(part)][1]
+def _mapped(path: str, offset: int, dtype: np.dtype, shape: tuple[int, ...], order: Any) -> np.ndarray:
+    """Map copy-on-write, since Numba compiles anew for a read-only array and torch warns of one."""
+    try:
+        return np.asarray(np.memmap(path, dtype, "c", offset, shape, order))
+    except OSError:  # Linux refuses a writable private mapping that is larger than memory.
+        return np.asarray(np.memmap(path, dtype, "r", offset, shape, order))
+
+
+def place_on_disk(array: np.ndarray) -> tuple[str, int] | None:
+    """Return the path and the offset of an array that is already mapped from a file, if the system tells.
+
+    The file of a large table has no name, but the mapping keeps it open, and Linux lets a worker open it through /proc.
+    """
+    base: Any = array
+    while isinstance(base, np.ndarray):
+        base = base.base
+    if not (isinstance(base, mmap.mmap) and array.flags.c_contiguous):
         return None
-
-    def _find(self, name: Any) -> Any:
-        if isinstance(name, int):
-            return self._sources[name]
-        array = mapped(self.file.fileno(), name)
-        self._places[id(array)] = weakref.ref(array), name
-        return array
-
-
-class Subscriber:
-    """A worker's side."""
-
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor, self._sources = descriptor, dict[int, Source]()
-
-    def unpack(self, updates: list[Update], data: bytes) -> Any:
-        for number, update in updates:
-            with suppress(ImportError, AttributeError):  # A class defined at run time, which few works need.
-                if isinstance(found := loads(update, self._find), Source):
-                    self._sources[number] = found
-                elif number in self._sources:
-                    self._sources[number].cache.update([found])
-        return loads(data, self._find)
-
-    def _find(self, name: Any) -> Any:
-        return self._sources[name] if isinstance(name, int) else mapped(self._descriptor, name)
+    with suppress(OSError):
+        for line in os.fsdecode(Path("/proc/self/maps").read_bytes()).splitlines():
+            span, rights, offset, _, inode, *name = line.split(maxsplit=5)
+            first, last = (int(address, 16) for address in span.split("-"))
+            if not (first <= array.ctypes.data <= last - array.nbytes and rights.endswith("s")):
+                continue
+            for path in Path(f"/proc/{os.getpid()}/fd").iterdir():
+                with suppress(OSError):
+                    if path.stat().st_ino == int(inode) and [os.readlink(path)] == name:
+                        return str(path), int(offset, 16) + array.ctypes.data - first
+    return None
