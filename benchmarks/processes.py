@@ -18,6 +18,8 @@ from sklearn.metrics import accuracy_score, roc_auc_score
 from tables import TABLES, path_of
 from timing import private_bytes
 
+from setwise import load
+
 SETWISE = [sys.executable, "-m", "setwise"]
 SINGLE = ["--model", "deepsets", "--members", "1"]
 # One process for both steps, as the peer has.
@@ -55,11 +57,13 @@ def startup(folder, _):
     predict = [*SETWISE, "predict", "model", "data.csv", "-o", "out.csv"]
     run([*SETWISE, "example", "closest_pair", "-o", "data.csv", "--sets", "100"], folder)
     run([*SETWISE, "fit", "data.csv", "-o", "model", "--epochs", "20"], folder)
-    commands = [[*SETWISE, "--help"], [sys.executable, "-c", "import torch"], predict]
-    helping, importing, predicting = np.median([[run(command, folder)[0] for command in commands] for _ in range(5)], 0)
-    print(f"--help: {helping:.2f} s (target 0.4)")
-    print(f"predict: {predicting:.2f} s, {predicting / importing:.2f} times import torch (target 1.7)")
+    if not {"deepsets", "pairwise"} & set(load(folder / "model").summary.blend):
+        sys.exit("The blend holds no network, so its start says nothing about theirs.")
     run([*SETWISE, "export", "model", "-o", "model.onnx"], folder)
+    commands = [[*SETWISE, "--help"], predict, [*SETWISE, "predict", "model.onnx", "data.csv", "-o", "out.csv"]]
+    helping, predicting, exported = np.median([[run(command, folder)[0] for command in commands] for _ in range(5)], 0)
+    print(f"--help: {helping:.2f} s (target 0.4)")
+    print(f"predict: {predicting:.2f} s, {predicting / exported:.2f} times predict from ONNX (target 1.5)")
     pl.read_csv(folder / "data.csv").filter(set_id=0).write_csv(folder / "one.csv")
     command = [*SETWISE, "predict", "model.onnx", "one.csv", "-o", "out.csv"]
     seconds = np.median([run(command, folder)[0] for _ in range(5)])

@@ -6,50 +6,40 @@ kills forked workers and can abort on concurrent calls.
 Numba's cache notices changes to a kernel's own file only. Keep a kernel and every kernel that it calls in one file.
 """
 
+import sys
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from pickle import UnpicklingError
 from typing import Any, TypeVar
-
-import numba
-from numba.core.caching import FunctionCache
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+# NumPy scatters about this many cells in the time that it takes to load Numba and a few cached kernels.
+_CELLS_A_LOAD = 5e7
+_plain_cells = 0
 
-class _OptionalCache(FunctionCache):
-    """A cache whose failure, on a full disk or past a quota, only costs a compilation."""
 
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        try:
-            return super().load_overload(sig, target_context)
-        except (OSError, EOFError, UnpicklingError):
-            self._forget()
-            return None
+def is_worth_compiling(cells: int) -> bool:
+    """Return whether to run a kernel, and not its NumPy twin, which must give the same bits.
 
-    def save_overload(self, sig: Any, data: Any) -> None:
-        try:
-            super().save_overload(sig, data)
-        except OSError:
-            # Numba writes its index first, which may now point at code compiled from an earlier source.
-            self._forget()
-
-    def _forget(self) -> None:
-        try:
-            self.flush()
-        except OSError:
-            self.disable()
+    The twins run until they have cost as much as loading Numba would, so a short process never loads it.
+    """
+    global _plain_cells
+    _plain_cells += cells
+    return "numba" in sys.modules or _plain_cells > _CELLS_A_LOAD
 
 
 def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """Return a decorator like ``numba.njit`` that releases the GIL, and caches wherever a cache can be written."""
+    import numba
+
+    from setwise._jit_cache import OptionalCache
 
     def compile_lazily(function: Callable[..., Any]) -> Any:
         dispatcher = numba.njit(nogil=True, **options)(function)
         with suppress(RuntimeError, OSError):  # Numba found no writable folder.
-            dispatcher._cache = _OptionalCache(function)
+            dispatcher._cache = OptionalCache(function)
         return dispatcher
 
     return compile_lazily

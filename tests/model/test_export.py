@@ -11,7 +11,7 @@ import pytest
 from problems import mixed_frame, mixed_sets, quick_fit
 
 from setwise import Sets, load, read_sets
-from setwise._learners.networks.export import Writer
+from setwise._arrays.graph import Tensor
 from setwise._model.export.inputs import feeds
 from setwise.datasets import planted
 from setwise.errors import InputError, SetwiseError
@@ -90,8 +90,8 @@ def test_pairs_stay_inside_sets(tmp_path):
 
 
 def test_a_graph_that_disagrees_is_not_written(tmp_path, monkeypatch):
-    real = Writer.pool
-    monkeypatch.setattr(Writer, "pool", lambda *given: real(*given)[::-1])
+    real = Tensor.op
+    monkeypatch.setattr(Tensor, "op", lambda x, kind, *a, **k: real(x, "Abs" if kind == "Relu" else kind, *a, **k))
     with pytest.raises(SetwiseError, match="nothing was written"):
         quick_fit(mixed_sets(), "deepsets").model_.export(tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())

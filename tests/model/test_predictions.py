@@ -151,14 +151,14 @@ def test_save_and_load_change_nothing(name, tmp_path):
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
 
 
-def test_a_new_process_predicts_the_same_without_scikit_learn(tmp_path):
+def test_a_new_process_predicts_the_same_without_torch_or_numba(tmp_path):
     model, sets = fitted("auto")
     model.save(tmp_path / "model")
     mixed_frame().write_parquet(tmp_path / "data.parquet")
     script = (
         "import sys, numpy, setwise; model = setwise.load('model');"
         "numpy.save('out', model.predict_proba(setwise.read_sets('data.parquet', like=model)));"
-        "assert not {'sklearn', 'torch._dynamo', 'matplotlib'} & set(sys.modules)"
+        "assert not {'sklearn', 'torch', 'numba', 'matplotlib'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     assert np.array_equal(np.load(tmp_path / "out.npy"), output(model, sets))

@@ -7,7 +7,8 @@ import torch
 from setwise import read_sets
 from setwise._columns.kind import Cells
 from setwise._columns.kinds.momentum import Momentum
-from setwise._pooling.momentum import momentum_sum, pair_features, plain
+from setwise._pooling.momentum import momentum_sum, plain
+from setwise._pooling.pair_terms import pair_features
 
 SIZES = [0, 1, 2, 19, 40]
 

@@ -3,7 +3,7 @@
 Such code may use what `graph.Tensor` understands and the few operations here. It may not look at a value, nor at the
 length of the first axis, since a graph knows neither.
 
-`kernels` is imported where it is called, so that running an exported graph does not import Numba.
+`kernels` is imported where it is called, so that a small prediction does not import Numba.
 """
 
 from setwise._arrays.operations import Array, arange, lookup, scatter, sparse_product, take

@@ -134,6 +134,11 @@ class Tensor(NDArrayOperatorsMixin):
         places = index[:, None].op("Expand", self.op("Shape", example=[0]))
         return blank.op("ScatterElements", places, self, axis=0, reduction=how)
 
+    def on_grid(self, weights: np.ndarray, step: float, bits: int) -> "Tensor":
+        kind = helper.tensor_dtype_to_np_dtype(onnx.TensorProto.INT4 if bits <= 4 else onnx.TensorProto.INT8)
+        whole = self.like(np.round(weights / step), kind)
+        return whole.op("DequantizeLinear", self.like(step, np.float32), example=weights.astype(np.float32))
+
     def arange(self) -> "Tensor":
         return self.like(0).op("Range", self, 1, example=[0])
 

@@ -1,8 +1,11 @@
-"""The compiled loops behind `scatter`, `sparse_product` and `Segments.moments`."""
+"""The compiled loops of `_arrays`, of trees and of hashes. Importing them loads Numba."""
 
 import numpy as np
 
+from setwise._arrays.hashes import mixed
 from setwise._jit import kernel
+
+_SETS_A_BLOCK = 128
 
 
 @kernel()
@@ -113,3 +116,56 @@ def fill_scaled(
             single = np.float64(np.float32(3e38 if x > 3e38 else -3e38 if x < -3e38 else x))
             z = ((single if rounded[c] else x) - centre[c]) / scale[c]
             target[c] = farthest if z > farthest else -farthest if z < -farthest else z
+
+
+@kernel(boundscheck=True)
+def descend(
+    statistics: np.ndarray,
+    roots: np.ndarray,
+    columns: np.ndarray,
+    feature: np.ndarray,
+    threshold: np.ndarray,
+    missing_right: np.ndarray,
+    children: np.ndarray,
+    leaves: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    # A block of sets stays in the processor's cache while every tree reads it.
+    for first in range(0, len(statistics), _SETS_A_BLOCK):
+        for tree in range(len(roots)):
+            for s in range(first, min(first + _SETS_A_BLOCK, len(statistics))):
+                node = roots[tree]
+                while node >= 0:
+                    value = statistics[s, feature[node]]
+                    node = children[node, int(missing_right[node] if np.isnan(value) else value > threshold[node])]
+                for k in range(leaves.shape[1]):
+                    out[s, columns[tree] + k] += leaves[~node, k]
+
+
+_mixed = kernel(inline="always")(mixed)
+
+
+@kernel()
+def row_hashes(values: np.ndarray, salts: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    """Return a hash of each row's cells in the columns where ``counted`` is 1. NaNs are alike, as are both zeros."""
+    hashes, cells = np.empty(len(values), np.uint64), np.empty(values.shape[1])
+    bits = cells.view(np.uint64)
+    for row in range(len(values)):
+        source, total = values[row], np.uint64(0)
+        for c in range(len(cells)):
+            cells[c] = source[c] + 0.0 if source[c] == source[c] else np.inf
+        for c in range(len(cells)):
+            total += _mixed(bits[c] + salts[c]) * counted[c]
+        hashes[row] = total
+    return hashes
+
+
+@kernel()
+def fill_dropout(starts: np.ndarray, ends: np.ndarray, least: np.uint64, factor: np.float32, out: np.ndarray) -> None:
+    """Give each cell ``factor`` if 24 scrambled bits of its place, counted from its run's start, reach ``least``."""
+    first = 0
+    for run in range(len(starts)):
+        part, start = out[first : ends[run]], starts[run]
+        for place in range(len(part)):
+            part[place] = factor if _mixed(start + np.uint64(place)) >> np.uint64(40) >= least else np.float32(0)
+        first = ends[run]

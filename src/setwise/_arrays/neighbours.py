@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from setwise._arrays.operations import Array, is_traced, scatter, take
+from setwise._arrays.operations import Array, scatter, take
 from setwise._arrays.segments import Segments
 
 
@@ -18,7 +18,7 @@ def neighbour_sums(
         shells: The reach, at which neighbours have faded out, and then each bump's centre and inverse width.
         powers: For each monomial, the axes whose components of the unit vector it multiplies, padded with -1.
     """
-    if is_traced(positions):
+    if sets.has_few_pairs(len(shells) // 2 * len(powers)):
         return plain_neighbour_sums(sets, positions, kinds, n_kinds, shells, powers)
     from setwise._arrays import kernels
 

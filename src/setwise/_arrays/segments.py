@@ -6,6 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from setwise._arrays.operations import Array, arange, is_traced, scatter, take
+from setwise._jit import is_worth_compiling
+
+# Up to this many cells, a list of all pairs costs NumPy about a hundredth of a second.
+_MOST_LISTED_CELLS = 2**21
 
 
 @dataclass(frozen=True)
@@ -76,7 +80,7 @@ class Segments:
         return take(per_set, self.index)
 
     def moments(self, values: Array) -> Moments:
-        if is_traced(values):
+        if is_traced(values) or not is_worth_compiling(10 * values.size):
             return self.plain_moments(values)
         from setwise._arrays import kernels
 
@@ -85,11 +89,14 @@ class Segments:
         return Moments(*out)
 
     def plain_moments(self, values: Array) -> Moments:
-        """`moments` without its compiled loop."""
+        """`moments` without its compiled loop, and with the same rounding."""
         count, low, high = self.total(~np.isnan(values) * 1.0), self.extreme(values, "min"), self.extreme(values, "max")
-        mean = np.where(low == high, low, self.total(values) / count)
+        divisor = np.where(count > 0, count, np.nan)
+        mean = np.where(low == high, low, self.total(values) / divisor)
         gaps = values - self.spread(mean)
-        second, third = self.total(gaps * gaps) / count, self.total(gaps * gaps * gaps) / count
+        gaps = np.where(np.isnan(gaps), 0, gaps)
+        squares = self.weights * gaps * gaps
+        second, third = (scatter(terms, self.index, self.count) / divisor for terms in (squares, squares * gaps))
         return Moments(count, mean, np.sqrt(second), low, high, third)
 
     def within(self, codes: Array, count: int) -> "Segments":
@@ -119,6 +126,15 @@ class Segments:
         previous = np.where(follows, take(levels, before % span), np.nan)[:, None]
         parts = below, take(equal, key)[:, None], previous
         return Order(*(np.where(present > 0, part, np.nan) for part in parts), share)  # type: ignore[call-arg]
+
+    @cached_property
+    def offsets(self) -> np.ndarray:
+        """Where each set's rows start, and the last set's end. They must be adjacent, and in no graph."""
+        return np.searchsorted(self.index, np.arange(self.count + 1))
+
+    def has_few_pairs(self, width: int) -> bool:
+        """Return whether to list the `pairs`, with ``width`` cells each. A graph has no other way."""
+        return is_traced(self.index) or (np.diff(self.offsets) ** 2.0).sum() * width <= _MOST_LISTED_CELLS
 
     @cached_property
     def pairs(self) -> tuple[Array, Array]:

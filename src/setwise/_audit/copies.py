@@ -4,7 +4,8 @@ import numpy as np
 import polars as pl
 from scipy.special import gammaln
 
-from setwise._arrays.hashes import mixed, row_hashes
+from setwise._arrays.hashes import mixed
+from setwise._arrays.kernels import row_hashes
 from setwise._audit.doubts import naming_columns
 from setwise._build.align import align_columns
 from setwise._columns.preprocessing import chunks, tables_of

@@ -34,11 +34,14 @@ Device = Annotated[str, typer.Option(metavar="NAME", help="cpu or cuda.")]
 
 
 def use_threads(threads: int | None) -> None:
-    """Apply ``--threads`` to torch for the rest of the command."""
-    if threads is not None and "torch" in sys.modules:
-        sys.modules["torch"].set_num_threads(threads)
-    elif threads is not None:  # A model without networks never imports it.
+    """Apply ``--threads`` to the libraries that are loaded, and to any that will be, for the rest of the command."""
+    if threads is not None:
+        from threadpoolctl import threadpool_limits
+
         os.environ["OMP_NUM_THREADS"] = str(threads)
+        threadpool_limits(threads)
+        if "torch" in sys.modules:
+            sys.modules["torch"].set_num_threads(threads)
 
 
 def print_json(result: Mapping[str, Any]) -> None:

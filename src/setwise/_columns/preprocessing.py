@@ -66,8 +66,8 @@ class Preprocessing:
             < self.tables[name].seen.filled / 2
         ]
 
-    def view(self, sets: Sets, device: str = "cpu") -> View:
-        return View(_views(self.tables, sets), self.scales, device)
+    def view(self, sets: Sets) -> View:
+        return View(_views(self.tables, sets), self.scales)
 
 
 def _views(features: dict[str, Features], sets: Sets) -> list[TableView]:

@@ -142,10 +142,10 @@ class TableView:
 
 
 class View:
-    """The same sets in every table, the main one first. ``device`` is where networks should run."""
+    """The same sets in every table, the main one first."""
 
-    def __init__(self, tables: Sequence[TableView], scales: SummaryScales, device: str = "cpu") -> None:
-        self.tables, self.main, self.scales, self.device = tuple(tables), tables[0], scales, device
+    def __init__(self, tables: Sequence[TableView], scales: SummaryScales) -> None:
+        self.tables, self.main, self.scales = tuple(tables), tables[0], scales
         self._shared: dict[Any, Any] = {}
 
     @cached_property

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from setwise._learners.networks.batches import take
 from setwise._learners.networks.member import Network
-from setwise._learners.networks.module import Inputs
+from setwise._learners.networks.module import Inputs, TableNetwork
 from setwise._training.problem import Split
 
 _MOST_ROWS = 30_000
@@ -52,7 +52,8 @@ def _features_and_slopes(wide: Network, split: Split) -> tuple[Tensor, Tensor]:
     source, random = split.problem.training.source, np.random.default_rng(split.seed)
     order = random.permutation(split.train)
     chosen = order[: np.searchsorted(np.cumsum(source.sizes[order]), _MOST_ROWS) + 1]
-    inputs, module = Inputs.of(take(source, np.sort(chosen)), "cpu"), replace(wide).module
+    inputs = Inputs.of(take(source, np.sort(chosen)), "cpu")
+    module = TableNetwork.holding(wide.shape, wide.state)
     features = module.embedded(inputs).values
     for layer in module.elements:
         features = layer(features).relu()

@@ -133,7 +133,7 @@ class _SetEstimator(BaseEstimator):
             options,
             Files(report=report, checkpoint=checkpoint),
             task=self._task,
-            on_search=lambda found: setattr(self, "_importance", Importance(found, self.device)),
+            on_search=lambda found: setattr(self, "_importance", Importance(found)),
             class_weight=getattr(self, "class_weight", None),
             **{name: getattr(self, name) for name in ("verbose", "time_limit", "threads", "device", "scheduler")},
         )

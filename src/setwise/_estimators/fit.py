@@ -140,9 +140,7 @@ def fit(
     if files.report:
         from setwise._reports.page import Fit, write_report
 
-        write_report(
-            Fit(model, found, predicted, decided, ledger.state.entries, calibration), files.report, control.device
-        )
+        write_report(Fit(model, found, predicted, decided, ledger.state.entries, calibration), files.report)
     return model
 
 

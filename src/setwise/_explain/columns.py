@@ -11,8 +11,16 @@ from setwise._columns.kinds.number import Number
 from setwise._columns.preprocessing import chunks
 from setwise._explain.effects import ExplainedModel
 from setwise._explain.removals import MOST_ROWS
-from setwise._explain.tables import block_name, blocks_of, column_names, put_together, taken_apart, weights_of
-from setwise._sets import Sets, offsets_from_sizes
+from setwise._explain.tables import (
+    block_name,
+    blocks_of,
+    column_names,
+    only_rows,
+    put_together,
+    taken_apart,
+    weights_of,
+)
+from setwise._sets import Sets
 
 _MOST_TRIED = 10
 _MOST_LEADING = 5
@@ -46,7 +54,7 @@ def leading_columns(
             for table, home, usual in zip(tables, homes, plain, strict=True)
         ]
         whole, found = put_together(preprocessing, each, sets.cutoffs), []
-        for view in (preprocessing.view(whole[chunk], subject.device) for chunk in chunks(whole)):
+        for view in (preprocessing.view(whole[chunk]) for chunk in chunks(whole)):
             found.append(view.main.sets.mean(subject.predict(view)) if view.per_element else subject.predict(view))
         return np.concatenate(found)[np.arange(len(sets)), asked]
 
@@ -70,8 +78,7 @@ def _thinned(table: Sets, effects: np.ndarray) -> tuple[Sets, np.ndarray]:
     rank[np.lexsort((_draws(table), -np.abs(effects), index))] = np.arange(len(index)) - table.offsets[index]
     step = np.where(rank < half, 1, np.maximum(table.sizes - half, half)[index] // half)
     kept = np.flatnonzero(rank % step == 0)
-    small = table._with_rows(kept, offsets_from_sizes(np.bincount(index[kept], minlength=len(table))))
-    return replace(small, weights=(weights_of(table) * step)[kept]), effects[kept] * step[kept]
+    return only_rows(table, kept, (weights_of(table) * step)[kept]), effects[kept] * step[kept]
 
 
 def _typical(table: Sets, features: Features) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import singledispatch
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,11 +9,12 @@ import numpy as np
 from setwise._audit.novelty import Novelty
 from setwise._columns.preprocessing import Preprocessing
 from setwise._columns.view import View
+from setwise._explain.networks import traced_network
 from setwise._explain.removals import Value, removal_effects
-from setwise._explain.tables import put_together, taken_apart, weights_of
+from setwise._explain.tables import only_rows, put_together, taken_apart, weights_of
 from setwise._learners.learner import Member
 from setwise._learners.networks.member import Network
-from setwise._sets import Sets, offsets_from_sizes
+from setwise._sets import Sets
 from setwise._tasks.task import Task
 
 if TYPE_CHECKING:
@@ -33,38 +33,29 @@ class ExplainedModel:
     usual: np.ndarray
     factors: np.ndarray
     predict: Callable[[View], np.ndarray]
-    device: str
 
 
-@dataclass(frozen=True)
-class Traced:
-    """A member's effects: those that it knows for the ``rows`` of some tables, and the ``rest``, to be measured."""
+def _traced(
+    member: Member, view: View, slopes: np.ndarray, usual: np.ndarray
+) -> tuple[dict[int, np.ndarray], Value | None]:
+    """Trace ``slopes @ (outputs - usual)`` to rows. ``slopes`` has the shape (sets, questions, outputs).
 
-    rows: dict[int, np.ndarray]
-    rest: Value | None
-
-
-@singledispatch
-def traced(member: Member, view: View, slopes: np.ndarray, usual: np.ndarray) -> Traced:
-    """Trace ``slopes @ (outputs - usual)`` to rows. ``slopes`` has the shape (sets, questions, outputs)."""
-    return Traced({}, lambda part, owners: np.einsum("sqo,so->sq", slopes[owners], member.outputs(part) - usual))
-
-
-@traced.register
-def _(member: Network, view: View, slopes: np.ndarray, usual: np.ndarray) -> Traced:
-    from setwise._explain.networks import traced_network
-
-    if member.module.measure is not None:
-        return traced.dispatch(Member)(member, view, slopes, usual)
-    return Traced(*traced_network(member, view, slopes))
+    Returns the effects that the member knows for the rows of some tables, and the rest, which is to be measured.
+    """
+    if isinstance(member, Network) and member.shape.kind.is_pooled:
+        return traced_network(member, view, slopes)
+    return {}, lambda part, owners: np.einsum("sqo,so->sq", slopes[owners], member.outputs(part) - usual)
 
 
 def row_effects(subject: ExplainedModel, sets: Sets, novelty: Novelty) -> tuple[np.ndarray, list[np.ndarray]]:
     """Return the predictions for a bounded chunk of sets, and each table's effects, of shape (rows, questions)."""
     preprocessing, given = subject.preprocessing, taken_apart(subject.preprocessing, sets)
     counted = [(weights_of(table) > 0) | table.roles.per_element for table in given]
-    tables = [table if kept.all() else _only(table, kept) for table, kept in zip(given, counted, strict=True)]
-    view = preprocessing.view(put_together(preprocessing, tables, sets.cutoffs), subject.device)
+    tables = [
+        table if kept.all() else only_rows(table, np.flatnonzero(kept), weights_of(table)[kept])
+        for table, kept in zip(given, counted, strict=True)
+    ]
+    view = preprocessing.view(put_together(preprocessing, tables, sets.cutoffs))
     novelty.add(sets, view)
     predicted, found = (_of_elements if view.per_element else _of_sets)(subject, tables, view)
     effects = [np.zeros((len(kept), found[0].shape[1])) for kept in counted]
@@ -85,9 +76,10 @@ def _of_sets(subject: ExplainedModel, tables: list[Sets], view: View) -> tuple[n
     for part, out in zip(subject.parts, outputs, strict=True):
         slopes = _link_slopes(task, usual, out, asked) * part.share / (len(part.members) * part.temperature)
         for member in part.members:
-            found = traced(member, view, slopes, (usual - part.offset) * part.temperature)
-            rests += [found.rest] if found.rest else []
-            for table, rows in found.rows.items():
+            known, unknown = _traced(member, view, slopes, (usual - part.offset) * part.temperature)
+            if unknown:
+                rests.append(unknown)
+            for table, rows in known.items():
                 effects[table] += rows
 
     def rest(part: View, owners: np.ndarray) -> np.ndarray:
@@ -112,11 +104,6 @@ def _of_elements(subject: ExplainedModel, tables: list[Sets], view: View) -> tup
 
     further = removal_effects(mean, subject.preprocessing, tables, view, from_empty=False)[1:] if tables[1:] else []
     return predicted, [own, *further]
-
-
-def _only(table: Sets, kept: np.ndarray) -> Sets:
-    sizes = np.bincount(table.set_index[kept], minlength=len(table))
-    return table._with_rows(np.flatnonzero(kept), offsets_from_sizes(sizes))
 
 
 def _link_slopes(task: Task, start: np.ndarray, end: np.ndarray, asked: np.ndarray) -> np.ndarray:

@@ -1,12 +1,12 @@
 """Vectors that describe sets: for a user's own models, and for the scale of an interval."""
 
 from collections.abc import Sequence
-from functools import singledispatch
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from setwise._columns.view import View
+from setwise._explain.networks import head_inputs
 from setwise._learners.integer.member import TOP, IntegerNetwork
 from setwise._learners.learner import Member
 from setwise._learners.networks.member import Network
@@ -17,22 +17,11 @@ if TYPE_CHECKING:
 _MOST_ROW_FEATURES = 24
 
 
-@singledispatch
 def learned_features(member: Member, view: View) -> np.ndarray | None:
     """Return a member's own standardised features of each set, or None if the sets' statistics stand for it."""
-    return None
-
-
-@learned_features.register
-def _(member: Network, view: View) -> np.ndarray | None:
-    from setwise._explain.networks import head_inputs
-
-    return head_inputs(member, view)
-
-
-@learned_features.register
-def _(member: IntegerNetwork, view: View) -> np.ndarray | None:
-    return member.pooled(view) * (4 / TOP)
+    if isinstance(member, Network) and member.shape.kind.is_pooled:
+        return head_inputs(member, view)
+    return member.pooled(view) * (4 / TOP) if isinstance(member, IntegerNetwork) else None
 
 
 def embedded(parts: Sequence["Part"], view: View) -> np.ndarray:

@@ -7,14 +7,13 @@ never matter, and shares between rows that each prove the label, or that only do
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from setwise._columns.preprocessing import Preprocessing, chunks
 from setwise._columns.view import View
 from setwise._explain.groups import Groups
-from setwise._explain.tables import put_together, weights_of
+from setwise._explain.tables import only_rows, put_together, weights_of
 from setwise._sets import Sets, offsets_from_sizes, rows_of
 
 # From a view of some subsets, and the set that each is taken from, to an array of shape (subsets, questions).
@@ -42,13 +41,7 @@ def removal_effects(
     ]
     firsts = offsets_from_sizes([each.most for each in groups])
     masses = np.hstack([each.masses for each in groups])
-    small = [
-        replace(
-            table._with_rows(kept, offsets_from_sizes(np.bincount(table.set_index[kept], minlength=n_sets))),
-            weights=weights,
-        )
-        for table, (kept, weights) in zip(tables, thinned, strict=True)
-    ]
+    small = [only_rows(table, *each) for table, each in zip(tables, thinned, strict=True)]
     labels = [first + each.label[kept] for first, each, (kept, _) in zip(firsts, groups, thinned, strict=False)]
 
     def on(owners: np.ndarray, group: np.ndarray, alone: np.ndarray) -> np.ndarray:
@@ -57,9 +50,7 @@ def removal_effects(
         for chunk in chunks(whole, owners):
             own = slice(done, done := done + len(chunk))
             parts = [_subsets(*each, chunk, group[own], alone[own]) for each in zip(small, labels, strict=True)]
-            found.append(
-                value(preprocessing.view(put_together(preprocessing, parts, parts[0].cutoffs), view.device), chunk)
-            )
+            found.append(value(preprocessing.view(put_together(preprocessing, parts, parts[0].cutoffs)), chunk))
         return np.concatenate(found)
 
     # Group -1 has no rows, so it gives the empty set, and the whole of the thinned one.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from setwise._columns.preprocessing import MAIN, Preprocessing, tables_of
-from setwise._sets import Sets
+from setwise._sets import Sets, offsets_from_sizes
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,14 @@ def taken_apart(preprocessing: Preprocessing, sets: Sets) -> list[Sets]:
 def put_together(preprocessing: Preprocessing, tables: Sequence[Sets], cutoffs: np.ndarray | None) -> Sets:
     main, *further = tables
     return replace(main, tables=dict(zip(list(preprocessing.tables)[1:], further, strict=True)), cutoffs=cutoffs)
+
+
+def only_rows(table: Sets, kept: np.ndarray, weights: np.ndarray) -> Sets:
+    """Return the same sets with only the rows at the places ``kept``, under new ``weights``."""
+    offsets = offsets_from_sizes(np.bincount(table.set_index[kept], minlength=len(table)))
+    return replace(
+        table, values=table.values[kept], offsets=offsets, weights=weights, row_target=None, row_numbers=None
+    )
 
 
 def blocks_of(preprocessing: Preprocessing) -> list[Block]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from setwise._arrays import Array, take
 from setwise._columns.view import View
-from setwise._jit import kernel
+from setwise._jit import is_worth_compiling
 from setwise._learners.learner import Member
 from setwise._records import record
 
@@ -14,7 +14,6 @@ from setwise._records import record
 _BETWEEN = 2 * 5**0.5 - 4
 # Values that differ by less than this share of their size may differ by rounding alone.
 _LEAST_GAP = 2.0**-18
-_BLOCK = 128
 
 
 @record("forest", "roots columns feature threshold missing_right children leaves")
@@ -51,6 +50,23 @@ class Forest:
             for forest, node, leaf in zip(forests, nodes, leaves, strict=False)
         ]
         return cls(**{name: np.concatenate([each[name] for each in moved]) for name in moved[0]})
+
+    def add_to(self, out: np.ndarray, statistics: np.ndarray) -> None:
+        """Add the leaves that each set reaches, tree by tree."""
+        if is_worth_compiling(20 * len(statistics) * len(self.roots) + out.size * len(self.roots)):
+            from setwise._arrays.kernels import descend
+
+            descend(np.ascontiguousarray(statistics), *vars(self).values(), out)
+            return
+        sets, trees = np.divmod(np.arange(len(statistics) * len(self.roots)), len(self.roots))
+        nodes = self.roots[trees]
+        while len(walking := np.flatnonzero(nodes >= 0)):
+            node = nodes[walking]
+            value = statistics[sets[walking], self.feature[node]]
+            right = np.where(np.isnan(value), self.missing_right[node], value > self.threshold[node])
+            nodes[walking] = self.children[node, right.astype(np.int64)]
+        outputs = self.columns[trees, None] + np.arange(self.leaves.shape[1])
+        np.add.at(out, (sets[:, None], outputs), self.leaves[~nodes].astype(np.float64))
 
     def export(self, statistics: Array, n_outputs: int) -> Array:
         """Walk all trees at once, a level at a time. Leaves follow the inner nodes, and lead back to themselves."""
@@ -116,7 +132,7 @@ class Trees(Member):
     def apply(self, statistics: np.ndarray) -> np.ndarray:
         out = np.tile(self.bias, (len(statistics), 1))
         for forest in self.forests:
-            _descend(np.ascontiguousarray(statistics), *vars(forest).values(), out)
+            forest.add_to(out, statistics)
         return np.exp(out) if self.logarithmic else out
 
     def export(self, view: View) -> Array:
@@ -127,27 +143,3 @@ class Trees(Member):
 
 def _moved(numbers: np.ndarray, nodes_before: int, leaves_before: int) -> np.ndarray:
     return np.where(numbers < 0, numbers - leaves_before, numbers + nodes_before).astype(np.int32)
-
-
-@kernel(boundscheck=True)
-def _descend(
-    statistics: np.ndarray,
-    roots: np.ndarray,
-    columns: np.ndarray,
-    feature: np.ndarray,
-    threshold: np.ndarray,
-    missing_right: np.ndarray,
-    children: np.ndarray,
-    leaves: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    # A block of sets stays in the processor's cache while every tree reads it.
-    for first in range(0, len(statistics), _BLOCK):
-        for tree in range(len(roots)):
-            for s in range(first, min(first + _BLOCK, len(statistics))):
-                node = roots[tree]
-                while node >= 0:
-                    value = statistics[s, feature[node]]
-                    node = children[node, int(missing_right[node] if np.isnan(value) else value > threshold[node])]
-                for k in range(leaves.shape[1]):
-                    out[s, columns[tree] + k] += leaves[~node, k]

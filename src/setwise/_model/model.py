@@ -121,8 +121,8 @@ class Model(Predictor):
     def __repr__(self) -> str:
         return f"Model({self.task}, {self.summary.model}, {len(self.columns)} columns)"
 
-    def _place(self, device: str) -> str:
-        return checked_device(device)
+    def _check_device(self, device: str) -> None:
+        checked_device(device)
 
     def _predicted(self, sets: Sets, view: View) -> np.ndarray:
         return blended(self._parts, self._task, view)
@@ -137,8 +137,9 @@ class Model(Predictor):
         return more
 
     def _explained(self, sets: Sets, only: Any, device: str) -> Explanation:
+        checked_device(device)
         fitted = self._preprocessing, self._task, self._parts, self._constant, self._class_factors
-        subject = ExplainedModel(*fitted, partial(blended, self._parts, self._task), checked_device(device))
+        subject = ExplainedModel(*fitted, partial(blended, self._parts, self._task))
         self._preprocessing.view(sets[:0])  # It names a table or the cutoffs, if they are missing.
         chosen = sets if only is None else sets[np.sort(named_places(sets, only))]
         return Explanation.of(subject, chosen, self.roles.target)

@@ -172,9 +172,10 @@ class Predictor:
 
     def _computed(self, sets: Sets, device: str, *more: ExtraOutput) -> list[np.ndarray]:
         """Return `_expected`, and then what ``more`` makes of each chunk's view and predictions."""
-        place, novelty, results = self._place(device), Novelty(self._preprocessing, sets), []
+        self._check_device(device)
+        novelty, results = Novelty(self._preprocessing, sets), []
         for chunk in self._chunks(sets):
-            view = self._preprocessing.view(part := sets[chunk], place)
+            view = self._preprocessing.view(part := sets[chunk])
             novelty.add(part, view)
             results.append([predicted := self._predicted(part, view), *(f(view, predicted) for f in more)])
         novelty.warn()
@@ -183,8 +184,8 @@ class Predictor:
     def _chunks(self, sets: Sets) -> Iterable[np.ndarray]:
         return chunks(sets)
 
-    def _place(self, device: str) -> str:
-        """Return the device's name, having made sure that it can be used."""
+    def _check_device(self, device: str) -> None:
+        """Refuse a device that cannot be used. Predictions are computed on the CPU in any case."""
         raise NotImplementedError
 
     def _predicted(self, sets: Sets, view: View) -> np.ndarray:

@@ -12,24 +12,10 @@ import torch
 from torch import Tensor
 
 from setwise._pooling.messages import Filter
-from setwise._pooling.momentum_kernels import LEAST_ANGLE, LEAST_MASS, gated_sums
+from setwise._pooling.momentum_kernels import gated_sums
+from setwise._pooling.pair_terms import pair_features
 
 _NOTHING = np.empty((0, 0), np.float32)
-
-
-def pair_features(first: Any, second: Any, library: Any = torch) -> Any:
-    """Return log ΔR, log(ΔR times the lesser pT) and the logarithm of the mass, for pairs of kinematics.
-
-    The squared mass is E E' |v - v'|² + (E + E') (m²/E + m'²/E'), in which nothing cancels for close particles.
-    ``library`` is torch or NumPy.
-    """
-    gaps, both = first - second, first + second
-    turn = library.minimum(abs(gaps[:, 1:2]), 2 * np.pi - abs(gaps[:, 1:2]))
-    squares = gaps * gaps
-    angle = library.log(squares[:, :1] + turn * turn + float(LEAST_ANGLE)) / 2
-    apart = squares[:, 5:6] + squares[:, 6:7] + squares[:, 7:8]
-    mass = first[:, 3:4] * second[:, 3:4] * apart + both[:, 3:4] * both[:, 4:5] + float(LEAST_MASS)
-    return library.hstack([angle, angle + library.minimum(first[:, 2:3], second[:, 2:3]), library.log(mass) / 2])
 
 
 def momentum_sum(kinematics: Tensor, messages: Tensor, gate: Tensor, offsets: np.ndarray) -> Tensor:
@@ -40,7 +26,7 @@ def momentum_sum(kinematics: Tensor, messages: Tensor, gate: Tensor, offsets: np
 def _message(parameters: Sequence[Tensor], first: Tensor, second: Tensor) -> Tensor:
     (gate,) = parameters
     width = gate.shape[1]
-    return second[:, :width] * (pair_features(first[:, width:], second[:, width:]) @ gate[:3] + gate[3]).relu()
+    return second[:, :width] * (pair_features(first[:, width:], second[:, width:], torch) @ gate[:3] + gate[3]).relu()
 
 
 def _forward(kinematics: Any, messages: Any, gate: Any, offsets: Any, sums: Any) -> None:

@@ -3,10 +3,9 @@
 import numpy as np
 
 from setwise._jit import kernel
+from setwise._pooling.pair_terms import LEAST_ANGLE, LEAST_MASS
 from setwise._pooling.simd import add, if_greater, load, multiply, relu, splat, store
 
-# What is added to the squares of the angular distance and of the pair's mass, so that a particle may meet itself.
-LEAST_ANGLE, LEAST_MASS = np.float32(1e-4), np.float32(1e-8)
 _TURN, _HALF, _LOG_2 = np.float32(2 * np.pi), np.float32(0.5), np.float32(np.log(2))
 
 

@@ -21,11 +21,12 @@ from setwise._pooling.dispatch import (
     weight_array,
 )
 from setwise._pooling.layout import checked_offsets, checked_weights
+from setwise._pooling.pair_terms import SORTED_FROM
 from setwise._pooling.simd import VECTOR_BYTES
 from setwise.errors import InputError
 
 # The set sizes up to which the direct loop beats sorting: by the kernel in float32, and by torch in float64.
-LARGEST_DIRECT = {torch.float32: 176, torch.float64: 2048}
+LARGEST_DIRECT = {torch.float32: SORTED_FROM, torch.float64: 2048}
 LARGEST_TRITON = 4096
 
 

@@ -41,8 +41,8 @@ class HeldOut:
 class Importance:
     """Keeps a bounded number of held-out sets, and shuffles their columns when it is first asked."""
 
-    def __init__(self, found: Search, device: str) -> None:
-        self.task, self.preprocessing, self.device = found.problem.task, found.problem.preprocessing, device
+    def __init__(self, found: Search) -> None:
+        self.task, self.preprocessing = found.problem.task, found.problem.preprocessing
         validated, scored = found.problem.validation is not None, found.splits[0].scored
         splits, blocks = found.splits[: 1 if validated else None], blocks_of(self.preprocessing)
         order = np.random.default_rng(0).permutation(np.concatenate([split.held_out for split in splits]))[:_MOST_SETS]
@@ -107,7 +107,7 @@ class Importance:
                 timed = list(self.preprocessing.tables.values())[block.table].timed
                 cells = _shuffled(originals[block.table], places, timed, random)
                 tables[block.table].values[copy * size : (copy + 1) * size, places] = cells
-        views = (self.preprocessing.view(sets[chunk], self.device) for chunk in chunks(sets))
+        views = (self.preprocessing.view(sets[chunk]) for chunk in chunks(sets))
         predicted = np.split(np.concatenate([blended(fold.parts, self.task, view) for view in views]), len(blocks))
         losses = (self.task.losses(each[fold.labelled], fold.y) * fold.weights for each in predicted)
         return np.array([np.bincount(fold.owners, each, len(fold.sets)) for each in losses])

@@ -49,7 +49,7 @@ class Fit:
     calibration: Calibration | None
 
 
-def write_report(fit: Fit, path: PathLike, device: str) -> None:
+def write_report(fit: Fit, path: PathLike) -> None:
     """Write the result and its warnings, then the errors, what mattered, and how the learners compare."""
     summary, problem, truth = fit.model.summary, fit.search.problem, fit.search.chooser.truth
     sets, task, targets = problem.training.source.sets, problem.task, fit.model.roles.target
@@ -75,10 +75,10 @@ def write_report(fit: Fit, path: PathLike, device: str) -> None:
     task.add_figures(page, truth, fit.predicted)
     if fit.calibration:
         add_coverage(page, fit.calibration, names)
-    importance = Importance(fit.search, device)
+    importance = Importance(fit.search)
     if importance.blocks:
         _add_columns(page, importance, task.loss.words)
-    _add_rows(page, fit.model, importance.folds[0], device)
+    _add_rows(page, fit.model, importance.folds[0])
     add_learners(page, summary, fit.search, fit.jobs, task.loss.words)
     page.write(path)
 
@@ -108,9 +108,9 @@ def _add_columns(page: Page, importance: Importance, loss: str) -> None:
         page.paragraph(f"No rise beyond one standard error: {'; '.join(rest[:_MOST_COLUMNS])}{more}.", style="note")
 
 
-def _add_rows(page: Page, model: Model, fold: HeldOut, device: str) -> None:
+def _add_rows(page: Page, model: Model, fold: HeldOut) -> None:
     with warnings.catch_warnings(action="ignore", category=SetwiseWarning):  # Held-out sets may be novel.
-        found = replace(model, _parts=fold.parts)._explained(fold.sets[:_CANDIDATES], None, device)
+        found = replace(model, _parts=fold.parts)._explained(fold.sets[:_CANDIDATES], None, "cpu")
     if len(shown := spread_out(found, _EXAMPLES)):
         page.heading("Which rows mattered")
         page.paragraph(f"Held-out sets with a high and a low prediction; setwise explain does this for any set. {KEY}")

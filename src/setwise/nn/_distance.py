@@ -4,12 +4,11 @@ import torch
 from torch import Tensor, nn
 
 from setwise._pooling.distance import distance_sum
+from setwise._pooling.pair_terms import spline_basis
 from setwise._pooling.reference import divide_or_zero, weighted
 from setwise.errors import InputError
 from setwise.nn._batch import SetBatch, check_choice, checked_values
 from setwise.nn._mlp import MLP, Activation
-
-_KNOTS_PER_BUMP = 2
 
 
 class DistanceLayer(nn.Module):
@@ -53,13 +52,7 @@ class DistanceLayer(nn.Module):
         self.message = nn.Linear(features, features, dtype=dtype)
         self.gate = nn.Linear(bumps, features, bias=False, dtype=dtype)
         self.update = MLP(features, features, hidden=(features,), activation=activation, dtype=dtype)
-        intervals = bumps * _KNOTS_PER_BUMP
-        knots = torch.arange(-1, intervals + 3, dtype=self.gate.weight.dtype).abs()[:, None]
-        centres = torch.linspace(0, intervals, bumps, dtype=knots.dtype)
-        fade = torch.cos(torch.pi / 2 * knots / (intervals - 1)) * (knots < intervals - 1)
-        gaussians = torch.exp(-0.5 * ((knots - centres) / _KNOTS_PER_BUMP) ** 2)
-        # Far tails would be subnormal numbers, which processors multiply very slowly.
-        self.register_buffer("basis", fade * gaussians * (gaussians > 1e-8), persistent=False)
+        self.register_buffer("basis", self.gate.weight.new_tensor(spline_basis(bumps)), persistent=False)
 
     def forward(self, batch: SetBatch) -> SetBatch:
         values = checked_values(batch, self.features)

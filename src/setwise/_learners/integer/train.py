@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from setwise._columns.view import View
 from setwise._learners.integer.inputs import FRACTION, Input, choose_inputs, levels_of, scaled_of
@@ -132,6 +131,8 @@ class _Trainer:
         return self._order[place * size : (place + 1) * size]
 
     def _batch(self, chosen: np.ndarray) -> tuple[np.ndarray, Any]:
+        from scipy.sparse import csr_array
+
         rows, offsets = rows_of(self.offsets, chosen)
         weights = np.ones(len(rows), np.float32) if self.weights is None else self.weights[rows]
         pooling = csr_array((weights, np.arange(len(rows)), offsets), (len(chosen), len(rows)))

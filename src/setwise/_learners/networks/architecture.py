@@ -1,23 +1,13 @@
-"""The shape of a network, and the encoders that it may name."""
+"""The shape of a network."""
 
 from dataclasses import dataclass
-from importlib import import_module
-from typing import Any
 
 import numpy as np
 
+from setwise._learners.networks.encoders import ENCODERS, Encoder
 from setwise._records import record
 from setwise.errors import LimitError, check_word
 
-# Each encoder's file in `encoders`, whose ``ENCODER`` is an `encoders.Encoder`. It is imported, with torch, when used.
-ENCODERS = {
-    "none": "plain",
-    "pairs": "pairs",
-    "distances": "distances",
-    "momenta": "momenta",
-    "attention": "attention",
-    **dict.fromkeys(("S1", "S2", "S3"), "measure"),
-}
 EMBEDDING = 16
 BRANCH = (32, 32)
 # Distance layers and attention visit every pair. A set of this size has 2.5e9, and takes about a minute.
@@ -73,9 +63,8 @@ class Architecture:
         check_word("The encoder", self.encoder, tuple(ENCODERS))
 
     @property
-    def kind(self) -> Any:
-        """The `encoders.Encoder`."""
-        return import_module(f"{__package__}.encoders.{ENCODERS[self.encoder]}").ENCODER
+    def kind(self) -> Encoder:
+        return ENCODERS[self.encoder]
 
     @property
     def pooled_blocks(self) -> list[tuple[int, float]]:

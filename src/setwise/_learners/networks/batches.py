@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from setwise._arrays.hashes import fill_dropout, mixed
+from setwise._arrays.hashes import mixed
 from setwise._columns.embedding import ScaledRows
 from setwise._columns.preprocessing import chunks, tables_of
 from setwise._columns.view import TableView, View
@@ -143,6 +143,8 @@ def thinned(sets: Rows, set_seeds: np.ndarray, most_rows: int) -> Rows:
 
 def dropout_factors(set_seeds: np.ndarray, offsets: np.ndarray, width: int, rate: float) -> np.ndarray:
     """Return ``(uniform(...) >= rate) / (1 - rate)``, in one compiled pass."""
+    from setwise._arrays.kernels import fill_dropout
+
     out, least = np.empty((offsets[-1], width), np.float32), np.uint64(np.ceil(np.float32(rate) * 2.0**24))
     fill_dropout(set_seeds, offsets[1:] * width, least, 1 / np.float32(1 - rate), out.reshape(-1))
     return out

@@ -1,18 +1,17 @@
 """`Network`: a trained network as arrays."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from setwise._arrays import Array
+from setwise._arrays.operations import is_traced
 from setwise._columns.view import View
 from setwise._learners.learner import Member
 from setwise._learners.networks.architecture import Architecture
-from setwise._learners.networks.batches import Batch
-from setwise._learners.networks.export import Writer
+from setwise._learners.networks.forward import Forward
 from setwise._records import record
+from setwise._tasks.losses import MOST_LOGARITHM
 
 
 @record("network", "shape state weight bias spread bits steps logarithmic")
@@ -34,35 +33,15 @@ class Network(Member):
     steps: dict[str, float] = field(default_factory=dict)
     logarithmic: bool = False
 
-    @cached_property
-    def module(self) -> Any:
-        import torch
-
-        from setwise._learners.networks.module import TableNetwork
-
-        with torch.random.fork_rng([]):
-            module = TableNetwork(self.shape)
-        module.load_state_dict({name: torch.tensor(array) for name, array in self.state.items()})
-        return module.float().requires_grad_(False)
-
     def offset(self, sums: Array) -> Array:
         return sums @ self.weight + self.bias if self.weight.any() else self.bias
 
-    def outputs(self, view: View) -> np.ndarray:
-        return self.apply(view.shared("batch", lambda: Batch.of(view)), view.device)
+    def outputs(self, view: View) -> Array:
+        if not is_traced(view.main.sets.index):
+            self.shape.check_sizes(np.diff(view.main.sets.offsets))
+        return self.finished(Forward(self, view).outputs(), view.scales.sums(view.summary))
 
-    def apply(self, sets: Batch, device: str) -> np.ndarray:
-        from setwise._learners.networks.module import Inputs
-
-        self.shape.check_sizes(np.diff(sets.tables[0].offsets))
-        return self._finished(self.module.to(device)(Inputs.of(sets, device)).cpu().numpy(), sets.sums)
-
-    def export(self, view: View) -> Array:
-        return self._finished(Writer(self, view).outputs(), view.scales.sums(view.summary))
-
-    def _finished(self, outputs: Array, sums: Array) -> Array:
+    def finished(self, outputs: Array, sums: Array) -> Array:
+        """Return the task's outputs, given the network's own and the standardised additive statistics."""
         outputs = outputs * self.spread + self.offset(sums)
-        return np.exp(np.minimum(outputs, self.bias + 30)) if self.logarithmic else outputs
-
-    def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "module"}
+        return np.exp(np.minimum(outputs, self.bias + MOST_LOGARITHM)) if self.logarithmic else outputs

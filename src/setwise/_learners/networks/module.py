@@ -9,9 +9,10 @@ from torch import Tensor, nn
 
 from setwise._learners.networks.architecture import BRANCH, EMBEDDING, Architecture
 from setwise._learners.networks.batches import Batch, Rows
+from setwise._learners.networks.layers import LAYERS
 from setwise._pooling.dense_rows import relu_network_pool
 from setwise._pooling.reference import divide_or_zero, segment_max, segment_sum
-from setwise.nn import SetBatch
+from setwise.nn import MeasureNetwork, SetBatch
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,11 @@ class TableNetwork(nn.Module):
         super().__init__()
         self.shape, self.embeddings = shape, _embeddings(shape.n_embedded)
         width = shape.n_features + EMBEDDING * len(shape.n_embedded)
-        self.measure = shape.kind.whole(shape, width)
-        layers, width = shape.kind.layers(shape, width)
+        self.measure = None
+        if not shape.kind.is_pooled:
+            widths = shape.channels, shape.hidden[-1]
+            self.measure = MeasureNetwork(width, shape.n_outputs, kind=shape.encoder, widths=widths)
+        layers, width = LAYERS[shape.encoder](shape, width) if shape.encoder in LAYERS else ([], width)
         self.encoder = nn.Sequential(*layers)
         self.elements = _layers(width, *(shape.hidden if self.measure is None else ()))
         self.branches = nn.ModuleDict({str(k): Branch(*each[:2]) for k, each in enumerate(shape.branches) if each[0]})
@@ -68,6 +72,14 @@ class TableNetwork(nn.Module):
         for parameter in (*self.head[-1].parameters(), self.skip.weight):
             nn.init.zeros_(parameter)
         self.own = nn.Linear(shape.hidden[-1], shape.head[0], bias=False) if shape.per_element else None
+
+    @classmethod
+    def holding(cls, shape: Architecture, state: dict[str, Any]) -> "TableNetwork":
+        """Return a frozen module with a member's weights."""
+        with torch.random.fork_rng([]):
+            module = cls(shape)
+        module.load_state_dict({name: torch.tensor(array) for name, array in state.items()})
+        return module.float().requires_grad_(False)
 
     def embedded(self, inputs: Inputs) -> SetBatch:
         batch, width = inputs.batch, self.shape.n_features

@@ -16,7 +16,7 @@ from setwise._learners.learner import Run, Trained
 from setwise._learners.networks.batches import blank, sums_of, take
 from setwise._learners.networks.feed import Feed
 from setwise._learners.networks.member import Network
-from setwise._learners.networks.module import TableNetwork
+from setwise._learners.networks.module import Inputs, TableNetwork
 from setwise._learners.networks.optimizer import Optimizer
 from setwise._learners.networks.quantize import Quantizer, switch_off
 from setwise._learners.networks.recipe import STAGES, Progress, Recipe
@@ -111,10 +111,12 @@ class Trainer:
     def _held_out(self, stages: tuple[Network, ...]) -> list[np.ndarray]:
         """Return each stage's outputs for the held-out units, computing only those that are new."""
         scored, held_out = self.split.scored, self.split.held_out
-        for member in map(replace, stages[len(self._outputs) :]):
-            batches = (take(scored.source, chunk) for chunk in chunks(scored.source.sets, held_out))
-            outputs = np.concatenate([member.apply(batch, self.control.device) for batch in batches])
-            self._outputs.append(outputs[scored.labelled(held_out)])
+        for member in stages[len(self._outputs) :]:
+            module, parts = TableNetwork.holding(member.shape, member.state).to(self.control.device), []
+            for chunk in chunks(scored.source.sets, held_out):
+                batch = take(scored.source, chunk)
+                parts.append(member.finished(module(Inputs.of(batch, self.control.device)).cpu().numpy(), batch.sums))
+            self._outputs.append(np.concatenate(parts)[scored.labelled(held_out)])
         return self._outputs
 
     def _has_ended(self) -> bool:

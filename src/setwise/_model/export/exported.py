@@ -47,10 +47,9 @@ class Exported(Predictor):
     def __repr__(self) -> str:
         return f"Exported({self.task}, {len(self.columns)} columns)"
 
-    def _place(self, device: str) -> str:
+    def _check_device(self, device: str) -> None:
         if str(device) != "cpu":
             raise InputError(f"An exported graph runs on the CPU, not on '{device}'. Leave out the device.")
-        return "cpu"
 
     def _beside(self, interval: float | None, embeddings: bool) -> dict[str, ExtraOutput]:
         return self._needs_model() if interval is not None or embeddings else {}

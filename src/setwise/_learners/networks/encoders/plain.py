@@ -1,5 +1,0 @@
-"""No encoder: DeepSets."""
-
-from setwise._learners.networks.encoders import Encoder
-
-ENCODER = Encoder()
