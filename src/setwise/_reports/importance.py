@@ -100,13 +100,16 @@ class Importance:
     def _losses(self, fold: HeldOut, blocks: Sequence[Block | None], random: np.random.Generator) -> np.ndarray:
         """Return each set's weighted loss with each of these blocks shuffled, in one pass over copies of the sets."""
         originals, copies = list(tables_of(fold.sets).values()), np.tile(np.arange(len(fold.sets)), len(blocks))
-        tables = list(tables_of(sets := fold.sets[copies]).values())
+        tables = list(tables_of(fold.sets[copies]).values())
+        values = [table.values.copy() for table in tables]
         for copy, block in enumerate(blocks):
             if block is not None:
                 size, places = len(originals[block.table].values), list(block.places)
                 timed = list(self.preprocessing.tables.values())[block.table].timed
                 cells = _shuffled(originals[block.table], places, timed, random)
-                tables[block.table].values[copy * size : (copy + 1) * size, places] = cells
+                values[block.table][copy * size : (copy + 1) * size, places] = cells
+        tables = [replace(table, values=own, tables={}) for table, own in zip(tables, values, strict=True)]
+        sets = put_together(self.preprocessing, tables, tables[0].cutoffs)
         views = (self.preprocessing.view(sets[chunk]) for chunk in chunks(sets))
         predicted = np.split(np.concatenate([blended(fold.parts, self.task, view) for view in views]), len(blocks))
         losses = (self.task.losses(each[fold.labelled], fold.y) * fold.weights for each in predicted)
