@@ -99,7 +99,7 @@ def jets(turn=0.0):
 
 def measured(frame):
     cells = Cells.of(read_sets(frame, momentum="E,px,py,pz"))
-    return Momentum(np.arange(4)).measures(cells), Momentum(np.arange(4)).positions(cells)
+    return Momentum(np.arange(4)).measures(cells).values, Momentum(np.arange(4)).positions(cells)
 
 
 def test_four_vectors_give_shares_places_and_the_mass():

@@ -65,7 +65,7 @@ def test_moments_equal_those_of_repeated_rows(how):
     np.testing.assert_allclose(covariance, np.cov(rows.T, bias=True))
     twice = Sets(np.tile(values, (2, 1)), np.array([0, 7, 14]), weights=np.tile(counts, 2) * 1.0)
     summary = Preprocessing.fit(twice).view(twice).main.blocks
-    np.testing.assert_allclose(summary["correlation"][0], np.corrcoef(rows.T)[0, 1])
+    np.testing.assert_allclose(summary["correlation"].values[0], np.corrcoef(rows.T)[0, 1])
 
 
 def test_small_differences_on_a_large_offset_survive_scaling():

@@ -4,10 +4,12 @@ import numpy as np
 
 from setwise._arrays import Array, Segments, scatter
 from setwise._arrays.segments import Order
+from setwise._columns.names import Named, each_named, joined, labels, named
 from setwise._columns.scaling import or_zero
 
+_PERCENTS = (10, 25, 50, 75, 90)
 # Each a hair below its round number, so that rounding never decides whether a share has reached it.
-_QUANTILES = np.array([0.1, 0.25, 0.5, 0.75, 0.9]) - 1e-7
+_QUANTILES = np.array(_PERCENTS) / 100 - 1e-7
 
 
 def distinct(sets: Segments, order: Order) -> Array:
@@ -15,7 +17,12 @@ def distinct(sets: Segments, order: Order) -> Array:
     return np.rint(scatter(or_zero(order.own / order.equal), sets.index, sets.count))
 
 
-def ordered_statistics(sets: Segments, values: Array, order: Order) -> Array:
+def ordered_statistics(sets: Segments, column: Named, order: Order) -> Named:
     """Return one column's quantiles, its number of different values, and the widest gap between two of them."""
-    quantiles = sets.extreme(np.where(order.below + order.equal >= _QUANTILES, values, np.nan), "min")
-    return np.hstack([quantiles, distinct(sets, order), sets.extreme(values - order.previous, "max")])
+    quantiles = sets.extreme(np.where(order.below + order.equal >= _QUANTILES, column.values, np.nan), "min")
+    others = {
+        "number of distinct {}": distinct(sets, order),
+        "widest gap in {}": sets.extreme(column.values - order.previous, "max"),
+    }
+    percentiles = named(quantiles, "{}th percentile of {}", labels(_PERCENTS), column.names)
+    return joined([percentiles, each_named(others, column.names)])

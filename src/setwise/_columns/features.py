@@ -6,12 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from setwise._arrays import Array
 from setwise._build.align import align_columns
 from setwise._columns.kind import Cells, ColumnKind
 from setwise._columns.kinds.category import Category
 from setwise._columns.kinds.number import Number
 from setwise._columns.kinds.position import Position
+from setwise._columns.names import Name, Named, joined, nothing, phrase
 from setwise._columns.registry import KINDS
 from setwise._columns.scaling import GRID, MeasureScales
 from setwise._records import record
@@ -89,7 +89,7 @@ class Features:
                 columns[k] = kind.settle(columns[k], given.values[:, k], given.sets)
         cells = Cells.of(align_columns(sample, columns))
         kinds = tuple(kind.fit(places, cells) for kind, places in claimed.items())
-        measures = measures_of(kinds, cells)
+        measures = measures_of(kinds, cells).values
         scales, ranges, sizes = (
             MeasureScales.fit(measures, cells.sets.weights),
             cells.whole.moments(cells.values),
@@ -175,13 +175,18 @@ class Features:
         """The number of measures before their logarithms."""
         return len(self.scales.centre) - len(self.scales.logged)
 
+    def scaled_names(self, cells: Cells) -> list[Name]:
+        """Return the names of the scaled measures."""
+        names = list(measures_of(self.kinds, cells).names)
+        return names + [phrase("log of {}", names[k]) for k in self.scales.logged]
+
     def align(self, sets: Sets) -> Sets:
         """Return one table in these columns and codes."""
         return align_columns(sets, self.columns)._with(roles=self.roles, cutoffs=sets.cutoffs if self.timed else None)
 
 
-def measures_of(kinds: tuple[ColumnKind, ...], cells: Cells) -> Array:
-    return np.hstack([cells.values[:, :0], *(kind.measures(cells) for kind in kinds)])
+def measures_of(kinds: tuple[ColumnKind, ...], cells: Cells) -> Named:
+    return joined([nothing(cells.values), *(kind.give("measures", cells) for kind in kinds)])
 
 
 def is_wide(table: Sets) -> bool:

@@ -1,12 +1,13 @@
 """`ColumnKind`: what one kind of column adds to a model, and `Cells`, the table that it works on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from setwise._arrays import Array, Segments
+from setwise._columns.names import Name, Named, Names, labels, named, phrase
 from setwise._sets import Column, Roles, Sets
 
 
@@ -30,6 +31,7 @@ class Cells:
     Attributes:
         cutoffs: Each set's moment, of shape (sets, 1), if the model has them.
         declared: Whatever a graph cannot compute and takes as an input, by its name. For arrays, it is a cache.
+        table: The table's name, which is "" for the main one.
     """
 
     values: Array
@@ -38,16 +40,35 @@ class Cells:
     roles: Roles
     cutoffs: Array = None
     declared: dict[str, Any] = field(default_factory=dict)
+    table: str = ""
 
     @classmethod
-    def of(cls, aligned: Sets) -> "Cells":
+    def of(cls, aligned: Sets, table: str = "") -> "Cells":
         """Return the rows whose weight is not zero, or all of them if each is to be predicted."""
         values, index = np.asarray(aligned.values), aligned.set_index
         weights = np.ones(len(index)) if aligned.weights is None else np.asarray(aligned.weights)
         if not (aligned.roles.per_element or (kept := weights > 0).all()):
             values, index, weights = values[kept], index[kept], weights[kept]
         cutoffs = aligned.cutoffs[:, None] if aligned.cutoffs is not None else None
-        return cls(values, Segments(index, len(aligned), weights[:, None]), aligned.columns, aligned.roles, cutoffs)
+        sets = Segments(index, len(aligned), weights[:, None])
+        return cls(values, sets, aligned.columns, aligned.roles, cutoffs, table=table)
+
+    def names(self, places: Iterable[int]) -> Names:
+        """Return the names of some columns, which in a further table are ``TABLE.COLUMN``."""
+        prefix = f"{self.table}." if self.table else ""
+        return Names(lambda: [Name(prefix + self.columns[k].name, (self.columns[k].name,), self.table) for k in places])
+
+    def together(self, places: Iterable[int]) -> Names:
+        """Return one name for several columns, such as ``x, y, z``."""
+        return Names(lambda: [phrase(", ".join("{}" for _ in places), *self.names(places))])
+
+    @property
+    def rows_name(self) -> list[Name]:
+        return [Name(self.table or "rows", table=self.table)]
+
+    @property
+    def time_name(self) -> Names:
+        return self.names([k for k, column in enumerate(self.columns) if column.name == self.roles.time])
 
     @property
     def time(self) -> Array:
@@ -71,7 +92,8 @@ class ColumnKind:
     """All of a table's columns of one kind, at the places ``columns``, with what was fitted to them.
 
     A kind overrides what it has to give. Methods that take `Cells` are written against `setwise._arrays`, in float64,
-    and so are also the kind's export. They never look beyond a row's own set.
+    and so are also the kind's export. They never look beyond a row's own set. Those that give columns return them
+    `Named`. A plain array will do too: its columns are then numbered, as ``angle 1 of wind``.
     """
 
     columns: np.ndarray
@@ -132,13 +154,22 @@ class ColumnKind:
         """Return, by name, functions that give the streams of tokens."""
         return {}
 
-    def statistics(self, cells: Cells, numbers: Array) -> Array:
+    def statistics(self, cells: Cells, numbers: Named) -> Array:
         """Return further columns of each set's summary. ``numbers`` are a few of the table's numbers, scaled."""
         return cells.sets.size[:, :0]
 
-    def details(self, cells: Cells, numbers: Array) -> Array:
+    def details(self, cells: Cells, numbers: Named) -> Array:
         """Return statistics that are too many or too costly for a network's head, and go to the other learners."""
         return cells.sets.size[:, :0]
+
+    def give(self, method: str, cells: Cells, *more: Named) -> Named:
+        """Return the columns that one of the methods above gives, with names."""
+        found = getattr(self, method)(cells, *more)
+        if isinstance(found, Named):
+            return found
+        numbered = labels(range(1, found.shape[1] + 1))
+        noun = type(self).__name__.lower() if method == "measures" else f"{type(self).__name__.lower()} {method}"
+        return named(found, noun + " {} of {}", numbered, cells.together(self.columns))
 
     def declared(self, cells: Cells) -> dict[str, np.ndarray]:
         """Return what must be computed outside a graph: integer matrices whose first column is a row of the table."""

@@ -36,7 +36,7 @@ class Preprocessing:
         for table in tables_of(sample).values():
             check_finite(table)
         tables = {name: Features.fit(table) for name, table in tables_of(sample).items()}
-        summary = np.concatenate([summary_of(_views(tables, sample[chunk])) for chunk in chunks(sample)])
+        summary = np.concatenate([summary_of(_views(tables, sample[chunk])).values for chunk in chunks(sample)])
         layout = summary_layout(_views(tables, sample[:0]))
         # A network's head sees every statistic, unless there are too many for so few sets.
         context = np.isin(layout, ["size", "fixed"]) | (len(layout) <= max(64, len(summary) // 4))
@@ -80,7 +80,7 @@ def _views(features: dict[str, Features], sets: Sets) -> list[TableView]:
                 "The model was fitted with cutoffs, and needs one for each set. Give --cutoff, or cutoff=."
             )
         check_finite(aligned := table.align(given[name]))
-        views.append(TableView(table, Cells.of(aligned)))
+        views.append(TableView(table, Cells.of(aligned, name)))
     return views
 
 

@@ -5,7 +5,7 @@ Everything is computed in float64 and within one set, so neither row order nor b
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from setwise._columns.details import ordered_statistics
 from setwise._columns.embedding import ScaledRows, scaled
 from setwise._columns.features import Features, measures_of
 from setwise._columns.kind import Cells
+from setwise._columns.names import Name, Named, Names, each_named, joined, named, nothing, pairs
 from setwise._columns.scaling import SummaryScales, on_grid, or_zero, soft_clip
 
 # Skew and correlation fade out in a set whose deviation is below this, where they would only magnify rounding.
@@ -46,23 +47,34 @@ class TableView:
         """The scaled measures, NaN where missing."""
         if self._compiled:
             return scaled(self.features, self.cells.values, np.empty(self.cells.values.shape))
-        return self.features.scales(measures_of(self.features.kinds, self.cells))
+        return self.features.scales(measures_of(self.features.kinds, self.cells).values)
+
+    @property
+    def measures(self) -> Named:
+        return Named(self.z, Names(partial(self.features.scaled_names, self.cells)))
 
     @cached_property
     def moments(self) -> Moments:
         return self.sets.moments(self.z)
 
     @cached_property
-    def indicators(self) -> Array:
-        return np.hstack([*self._each("indicators"), np.isnan(self.z[:, self.features.flagged])])
+    def _indicators(self) -> Named:
+        flagged = self.measures[self.features.flagged]
+        return joined([*self._each("indicators"), named(np.isnan(flagged.values), "{} missing", flagged.names)])
 
     @cached_property
+    def _codes(self) -> Named:
+        return joined([nothing(self.z[:, :0].astype(np.int64)), *self._each("codes")])
+
+    @property
     def codes(self) -> Array:
-        return np.hstack([self.z[:, :0].astype(np.int64), *self._each("codes")])
+        return self._codes.values
 
     @cached_property
     def positions(self) -> Array:
-        return np.hstack([self.cells.values[:, :0], *self._each("positions")], dtype=np.float32)
+        return np.hstack(
+            [self.cells.values[:, :0], *(each.values for each in self._each("positions"))], dtype=np.float32
+        )
 
     @cached_property
     def rows(self) -> Array:
@@ -74,36 +86,42 @@ class TableView:
         numbers = np.hstack(
             [self.z[:, features.absolute], self._gaps(features.centred) / features.spread], dtype=np.float32
         )
-        indicators = self.indicators[:, np.flatnonzero(features.indicator_varies)]
+        indicators = self._indicators.values[:, np.flatnonzero(features.indicator_varies)]
         rows = np.hstack([soft_clip(numbers), indicators, soft_clip(self.vectors.astype(np.float32))], dtype=np.float32)
         # Elements with nothing to tell them apart can still be counted.
         return rows if rows.shape[1] else (self.sets.weights * 0 + 1).astype(np.float32)
 
     @cached_property
+    def _vectors(self) -> Named:
+        return joined([nothing(self.cells.values), *self._each("vectors")])
+
+    @property
     def vectors(self) -> Array:
-        return np.hstack([self.cells.values[:, :0], *self._each("vectors")])
+        return self._vectors.values
 
     @cached_property
-    def details(self) -> Array:
+    def details(self) -> Named:
         """Statistics of each set beyond the summary."""
-        features, sets, parts = self.features, self.sets, [self.sets.size[:, :0]]
-        if features.rich:
-            parts += [ordered_statistics(sets, self.z[:, [k]], order) for k, order in self._orders.items()]
-            parts += [*self._each("details", self.z[:, features.numbers]), sets.mean(self.vectors)]
-        return np.hstack(parts)
+        parts = [nothing(self.sets.size)]
+        if self.features.rich:
+            parts += [ordered_statistics(self.sets, self.measures[[k]], order) for k, order in self._orders.items()]
+            parts += self._each("details", self.measures[self.features.numbers])
+            parts.append(named(self.sets.mean(self.vectors), "mean of {}", self._vectors.names))
+        return joined(parts)
 
     @cached_property
-    def in_context(self) -> Array:
+    def in_context(self) -> Named:
         """Each row as a learner on statistics takes it: by itself, and by its place in its set."""
-        orders = [
-            part
-            for order in self._orders.values()
-            for part in (order.rank, order.below * self.sets.spread(self.sets.size))
-        ]
-        gaps = self._gaps(self.features.varying)
-        relative = gaps / self.sets.spread(self.moments.deviation[:, self.features.varying] + _LEAST_DEVIATION)
-        rounded = [np.rint(part * 2**16) / 2**16 for part in orders]
-        return np.hstack([self.z, gaps, relative, *rounded, self.indicators, self.codes, self.vectors], dtype=float)
+        names, varying = self.measures.names, self.features.varying
+        gaps = self._gaps(varying)
+        relative = gaps / self.sets.spread(self.moments.deviation[:, varying] + _LEAST_DEVIATION)
+        centred = {"{} less its set's mean": gaps, "{} in deviations from its set's mean": relative}
+        parts = [self.measures, each_named(centred, names[varying])]
+        for k, order in self._orders.items():
+            rank, below = order.rank, order.below * self.sets.spread(self.sets.size)
+            parts.append(named(np.rint(rank * 2**16) / 2**16, "rank of {} in its set", names[[k]]))
+            parts.append(named(np.rint(below * 2**16) / 2**16, "count of rows with smaller {}", names[[k]]))
+        return joined([*parts, self._indicators, self._codes, self._vectors])
 
     @cached_property
     def _orders(self) -> dict[int, Order]:
@@ -111,34 +129,43 @@ class TableView:
         return {k: self.sets.order(self.z[:, [k]]) for k in chosen.tolist()}
 
     @cached_property
-    def blocks(self) -> dict[str, Array]:
-        """The summary statistics, in named groups."""
-        features, stats, size = self.features, self.moments, self.sets.size
-        varies, detailed = features.indicator_varies, features.detailed
-        shares = self.sets.moments(self.indicators.astype(np.float64)).mean
-        changing, constant = shares[:, np.flatnonzero(varies)], shares[:, np.flatnonzero(~varies)]
+    def blocks(self) -> dict[str, Named]:
+        """The summary statistics, in groups."""
+        features, stats, size, names = self.features, self.moments, self.sets.size, self.measures.names
+        detailed, rows = features.detailed, self.cells.rows_name
+        shares = Named(self.sets.moments(self._indicators.values.astype(np.float64)).mean, self._indicators.names)
+        changing = shares[np.flatnonzero(features.indicator_varies)]
+        constant = shares[np.flatnonzero(~features.indicator_varies)]
         first, second = (detailed[side] for side in np.triu_indices(features.n_correlated, 1))
         spread = np.sqrt(stats.deviation * stats.deviation + _LEAST_DEVIATION**2)
-        covariance = self.sets.mean(self._gaps(first) * self._gaps(second))
+        correlation = self.sets.mean(self._gaps(first) * self._gaps(second)) / (spread[:, first] * spread[:, second])
+
+        def of(template: str, values: Array, chosen: np.ndarray) -> Named:
+            return named(values[:, chosen], template, names[chosen])
+
+        additive = [
+            named(size, "count of {}", rows),
+            named(or_zero(size * changing.values), "count of {}", changing.names),
+            of("sum of {}", or_zero(stats.count * stats.mean), detailed),
+        ]
+        moments = {"mean": stats.mean, "deviation": stats.deviation, "minimum": stats.low, "maximum": stats.high}
         return {
-            "fixed": np.hstack([stats.mean[:, features.fixed], constant]),
-            "size": np.log1p(size),
-            "additive": or_zero(np.hstack([size, size * changing, (stats.count * stats.mean)[:, detailed]])),
-            "shares": changing,
-            "moments": np.hstack(
-                [part[:, features.varying] for part in (stats.mean, stats.deviation, stats.low, stats.high)]
-            ),
-            "range": (stats.high - stats.low)[:, detailed],
-            "skew": (stats.third / (spread * spread * spread))[:, detailed],
-            "correlation": covariance / (spread[:, first] * spread[:, second]),
-            "own": np.hstack([size[:, :0], *self._each("statistics", self.z[:, features.numbers])]),
+            "fixed": joined([of("{}", stats.mean, features.fixed), constant]),
+            "size": named(np.log1p(size), "log of count of {}", rows),
+            "additive": joined(additive),
+            "shares": named(changing.values, "share of {}", changing.names),
+            "moments": joined([of(word + " of {}", part, features.varying) for word, part in moments.items()]),
+            "range": of("range of {}", stats.high - stats.low, detailed),
+            "skew": of("skew of {}", stats.third / (spread * spread * spread), detailed),
+            "correlation": named(correlation, "correlation of {}", pairs("{} and {}", names[first], names[second])),
+            "own": joined([nothing(size), *self._each("statistics", self.measures[features.numbers])]),
         }
 
     def _gaps(self, chosen: np.ndarray) -> Array:
         return self.z[:, chosen] - self.sets.spread(self.moments.mean[:, chosen])
 
-    def _each(self, method: str, *more: Array) -> list[Array]:
-        return [getattr(kind, method)(self.cells, *more) for kind in self.features.kinds]
+    def _each(self, method: str, *more: Named) -> list[Named]:
+        return [kind.give(method, self.cells, *more) for kind in self.features.kinds]
 
 
 class View:
@@ -149,16 +176,30 @@ class View:
         self._shared: dict[Any, Any] = {}
 
     @cached_property
-    def summary(self) -> Array:
-        """float32 statistics of each set, NaN where undefined. Set-level columns come first, and then the sizes."""
+    def _summary(self) -> Named:
         return summary_of(self.tables)
 
+    @property
+    def summary(self) -> Array:
+        """float32 statistics of each set, NaN where undefined. Set-level columns come first, and then the sizes."""
+        return self._summary.values
+
     @cached_property
+    def _statistics(self) -> Named:
+        if self.per_element:
+            of_sets = Named(self.main.sets.spread(self.summary), self._summary.names)
+            return joined([_on_grid(self.main.in_context), of_sets])
+        return joined([self._summary, _on_grid(joined([table.details for table in self.tables]))])
+
+    @property
     def statistics(self) -> Array:
         """What the learners that take a flat table see, in float32: a row for each set, or for each element."""
-        if not self.per_element:
-            return np.hstack([self.summary, on_grid(np.hstack([table.details for table in self.tables]))])
-        return np.hstack([on_grid(self.main.in_context), self.main.sets.spread(self.summary)])
+        return self._statistics.values
+
+    @cached_property
+    def names(self) -> tuple[Name, ...]:
+        """The name of each column of `statistics`. Those of measures are of their scaled values. No sets are needed."""
+        return tuple(self._statistics.names)
 
     @property
     def per_element(self) -> bool:
@@ -185,8 +226,12 @@ class View:
         return self._shared[key]
 
 
-def summary_of(tables: Sequence[TableView]) -> Array:
-    return on_grid(np.hstack([table.blocks[name] for name in tables[0].blocks for table in tables]))
+def _on_grid(statistics: Named) -> Named:
+    return Named(on_grid(statistics.values), statistics.names)
+
+
+def summary_of(tables: Sequence[TableView]) -> Named:
+    return _on_grid(joined([table.blocks[name] for name in tables[0].blocks for table in tables]))
 
 
 def summary_layout(tables: Sequence[TableView]) -> np.ndarray:

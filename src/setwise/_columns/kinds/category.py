@@ -10,6 +10,7 @@ import numpy as np
 from setwise._arrays import Array, Segments
 from setwise._columns.details import distinct
 from setwise._columns.kind import Cells, ColumnKind, Tokens
+from setwise._columns.names import Named, each_named, joined, labels, named, nothing
 from setwise._records import record
 from setwise._sets import Column, Roles
 
@@ -67,8 +68,10 @@ class Category(ColumnKind):
         parts = []
         for column, n_hot in zip(self.columns, self.n_hot, strict=True):
             code = cells.values[:, [column]]
-            parts += [code == np.arange(n_hot), np.isnan(code)]
-        return np.hstack(parts)
+            name, categories = cells.names([column]), labels(cells.columns[column].categories[:n_hot])
+            parts.append(named(code == np.arange(n_hot), "{} = {}", name, categories))
+            parts.append(named(np.isnan(code), "{} missing", name))
+        return joined(parts)
 
     @property
     def indicator_varies(self) -> np.ndarray:
@@ -76,8 +79,10 @@ class Category(ColumnKind):
 
     def codes(self, cells: Cells) -> Array:
         """Return 0 for a missing, rare or unseen category."""
-        codes = cells.values[:, self.columns[self.n_embedded > 0]]
-        return np.where(codes < np.array(self.n_codes), codes + 1, 0).astype(np.int64)
+        embedded = self.columns[self.n_embedded > 0]
+        codes = cells.values[:, embedded]
+        codes = np.where(codes < np.array(self.n_codes), codes + 1, 0).astype(np.int64)
+        return named(codes, "rarity of {}", cells.names(embedded))
 
     @property
     def n_codes(self) -> tuple[int, ...]:
@@ -86,33 +91,47 @@ class Category(ColumnKind):
     def tokens(self, cells: Cells) -> dict[str, Callable[[], Tokens]]:
         return {f"category {k}": partial(_tokens, cells, k) for k in self.columns.tolist()}
 
-    def details(self, cells: Cells, numbers: Array) -> Array:
+    def details(self, cells: Cells, numbers: Named) -> Named:
         """Return how many categories a set has, the shares of further ones, and the numbers within the commonest."""
-        sets, time, parts = cells.sets, cells.time, [super().details(cells, numbers)]
+        sets, parts = cells.sets, [nothing(cells.sets.size)]
         columns = self.columns[self.varies].tolist()[:_MOST_DETAILED]
         for column in columns:
-            codes, count = cells.values[:, [column]], len(cells.columns[column].categories)
+            codes, name, categories = cells.values[:, [column]], cells.names([column]), cells.columns[column].categories
             order = sets.order(codes)
-            parts += [distinct(sets, order), sets.extreme(order.equal, "max"), sets.moments(codes).mean]
-            if (counted := min(count, _COUNTED // len(columns))) > _MOST_HOT:
-                sizes = sets.within(codes, counted).size.reshape(-1, counted)
-                parts.append(sets.per_row(sizes[:, _MOST_HOT:]))
-            each = max(numbers.shape[1], 1) * (3 if time is None else 7)
-            if (compared := min(count, _MOST_COMPARED, _COMPARED_CELLS // len(columns) // each)) < 1:
-                continue
-            inner = sets.within(codes, compared)
-            stats = inner.moments(numbers)
-            found = [stats.mean, stats.low, stats.high]
-            if time is not None:
-                first, last = (inner.at_extreme(numbers, time, how) for how in ("min", "max"))
-                now = sets.extreme(time, "max") if cells.cutoffs is None else cells.cutoffs
-                found += [first, last, last - first, np.arcsinh(inner.extreme(sets.spread(now) - time, "min"))]
-            if (within := np.hstack(found)).shape[1]:
-                parts.append(within.reshape(-1, compared * within.shape[1]))
-        return np.hstack(parts)
+            variety = {
+                "number of distinct {}": distinct(sets, order),
+                "share of the commonest {}": sets.extreme(order.equal, "max"),
+                "mean rarity of {}": sets.moments(codes).mean,
+            }
+            parts.append(each_named(variety, name))
+            if (counted := min(len(categories), _COUNTED // len(columns))) > _MOST_HOT:
+                shares = sets.per_row(sets.within(codes, counted).size.reshape(-1, counted)[:, _MOST_HOT:])
+                parts.append(named(shares, "share of {} = {}", name, labels(categories[_MOST_HOT:counted])))
+            each = max(numbers.shape[1], 1) * (3 if cells.time is None else 7)
+            if compared := min(len(categories), _MOST_COMPARED, _COMPARED_CELLS // len(columns) // each):
+                within = _within(cells, sets.within(codes, compared), numbers)
+                if within.shape[1]:
+                    values = within.values.reshape(-1, compared * within.shape[1])
+                    parts.append(
+                        named(values, "{2} where {0} = {1}", name, labels(categories[:compared]), within.names)
+                    )
+        return joined(parts)
 
     def surprises(self, values: np.ndarray, low: np.ndarray, high: np.ndarray) -> dict[str, np.ndarray]:
         return {"of a category that training did not see, and taken as none of the known ones.": values < 0}
+
+
+def _within(cells: Cells, inner: Segments, numbers: Named) -> Named:
+    """Return statistics of the ``inner`` sets, each of which holds one set's rows of one category."""
+    stats, time = inner.moments(numbers.values), cells.time
+    found = {"mean of {}": stats.mean, "minimum of {}": stats.low, "maximum of {}": stats.high}
+    if time is None:
+        return each_named(found, numbers.names)
+    first, last = (inner.at_extreme(numbers.values, time, how) for how in ("min", "max"))
+    found |= {"first {}": first, "last {}": last, "change in {}": last - first}
+    now = cells.sets.extreme(time, "max") if cells.cutoffs is None else cells.cutoffs
+    since = np.arcsinh(inner.extreme(cells.sets.spread(now) - time, "min"))
+    return joined([each_named(found, numbers.names), named(since, "time since the last {}", cells.time_name)])
 
 
 def _tokens(cells: Cells, column: int) -> Tokens:

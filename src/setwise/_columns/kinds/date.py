@@ -6,6 +6,7 @@ import numpy as np
 
 from setwise._arrays import Array
 from setwise._columns.kind import Cells, ColumnKind
+from setwise._columns.names import joined, named, pairs
 from setwise._columns.scaling import or_zero
 from setwise._records import record
 from setwise._sets import Column, Roles
@@ -32,10 +33,18 @@ class Date(ColumnKind):
         others = [k for k in self.columns.tolist() if cells.columns[k].name != cells.roles.time]
         origin = 0.0 if cells.cutoffs is None else cells.sets.spread(cells.cutoffs)
         first, second = np.triu_indices(min(len(self.columns), _MOST_COMPARED), 1)
-        parts = [np.where(np.isnan(seconds), np.nan, part) for part in calendar(or_zero(seconds))]
-        return np.hstack(
-            [(cells.values[:, others] - origin) / DAY, (seconds[:, second] - seconds[:, first]) / DAY, *parts]
-        )
+        names = cells.names(self.columns)
+        position = "{}" if cells.cutoffs is None else "days from the cutoff to {}"
+        between = pairs("{} to {}", names[first], names[second])
+        parts = [
+            named((cells.values[:, others] - origin) / DAY, position, cells.names(others)),
+            named((seconds[:, second] - seconds[:, first]) / DAY, "days from {}", between),
+        ]
+        for word, part in zip(
+            ("weekday", "hour", "day of the month", "month"), calendar(or_zero(seconds)), strict=True
+        ):
+            parts.append(named(np.where(np.isnan(seconds), np.nan, part), word + " of {}", names))
+        return joined(parts)
 
     def surprises(self, values: np.ndarray, low: np.ndarray, high: np.ndarray) -> dict[str, np.ndarray]:
         """New data has new dates, so only one that is a century off is worth a word."""

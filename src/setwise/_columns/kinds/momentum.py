@@ -6,6 +6,7 @@ import numpy as np
 
 from setwise._arrays import Array
 from setwise._columns.kind import Cells, ColumnKind
+from setwise._columns.names import labels, named
 from setwise._columns.scaling import or_zero
 from setwise._records import record
 from setwise._sets import Column, Roles
@@ -40,17 +41,24 @@ class Momentum(ColumnKind):
         scalar = sets.total(pt)
         share, energy = _ratio(pt, sets.spread(scalar)), _ratio(own[:, :1], sets.spread(total[:, :1]))
         distance = np.sqrt(np.sum(place * place, axis=1, keepdims=True))
-        particle = [
-            share,
-            _log(share),
-            _log(energy),
-            place,
-            distance,
-            _log(distance),
-            _ratio(_mass(own), own[:, :1]),
-        ]
-        whole = np.hstack([scalar, _transverse(total), _rapidity(total), _mass(total)])
-        return np.where(pt > 0, np.hstack([*particle, sets.spread(whole)]), np.nan)
+        particle = {
+            "pT fraction": share,
+            "log pT fraction": _log(share),
+            "log energy fraction": _log(energy),
+            "rapidity from the axis": place[:, :1],
+            "azimuth from the axis": place[:, 1:],
+            "distance from the axis": distance,
+            "log distance from the axis": _log(distance),
+            "mass over energy": _ratio(_mass(own), own[:, :1]),
+        }
+        whole = {
+            "scalar sum of pT": scalar,
+            "total pT": _transverse(total),
+            "total rapidity": _rapidity(total),
+            "total mass": _mass(total),
+        }
+        values = np.hstack([*particle.values(), sets.spread(np.hstack(list(whole.values())))])
+        return named(np.where(pt > 0, values, np.nan), "{0}", labels([*particle, *whole]), cells.together(self.columns))
 
     def positions(self, cells: Cells) -> Array:
         """Return the kinematics of `_pooling.momentum`, unless the table has positions of its own.

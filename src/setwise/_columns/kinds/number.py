@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from setwise._arrays import Array
 from setwise._columns.kind import Cells, ColumnKind
+from setwise._columns.names import Named, named
 from setwise._records import record
 from setwise._sets import Column, Roles
 
@@ -42,9 +42,9 @@ class Number(ColumnKind):
         representable = (size.high[0] < 1e30) & (deviation > 1e-30)
         return cls(columns, columns[representable & (size.mean[0] <= _MOST_DEVIATIONS * deviation)])
 
-    def measures(self, cells: Cells) -> Array:
+    def measures(self, cells: Cells) -> Named:
         values = cells.values[:, self.columns]
-        if not len(self.rounded):
-            return values
-        single = np.clip(values, -3e38, 3e38).astype(np.float32).astype(np.float64)
-        return np.where(np.isin(self.columns, self.rounded), single, values)
+        if len(self.rounded):
+            single = np.clip(values, -3e38, 3e38).astype(np.float32).astype(np.float64)
+            values = np.where(np.isin(self.columns, self.rounded), single, values)
+        return named(values, "{}", cells.names(self.columns))

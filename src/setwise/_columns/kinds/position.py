@@ -7,6 +7,7 @@ import numpy as np
 
 from setwise._arrays import Array
 from setwise._columns.kind import Cells, ColumnKind
+from setwise._columns.names import Named, each_named, labels, named
 from setwise._columns.scaling import FARTHEST, GRID, or_zero
 from setwise._columns.surroundings import Surroundings
 from setwise._records import record
@@ -34,18 +35,23 @@ class Position(ColumnKind):
         return replace(kind, surroundings=Surroundings.fit(kind.positions(sample), sample))
 
     def vectors(self, cells: Cells) -> Array:
-        return self.surroundings(self.positions(cells), cells) if self.surroundings else super().vectors(cells)
+        if not self.surroundings:
+            return super().vectors(cells)
+        found = self.surroundings(self.positions(cells), cells)
+        numbered = labels(range(1, found.shape[1] + 1))
+        return named(found, "neighbourhood feature {} of {}", numbered, cells.together(self.columns))
 
     def measures(self, cells: Cells) -> Array:
         """Return each row's distance from the centroid."""
         centred = self._centred(cells)
         # In single precision, radii that differ by rounding alone, as the two of any pair do, become equal.
-        return np.sqrt(np.sum(centred * centred, axis=1, keepdims=True)).astype(np.float32).astype(np.float64)
+        radii = np.sqrt(np.sum(centred * centred, axis=1, keepdims=True)).astype(np.float32).astype(np.float64)
+        return named(radii, "distance from the centroid of {}", cells.together(self.columns))
 
     def positions(self, cells: Cells) -> Array:
         return np.clip(or_zero(self._centred(cells)) / self.length, -FARTHEST, FARTHEST)
 
-    def statistics(self, cells: Cells, numbers: Array) -> Array:
+    def statistics(self, cells: Cells, numbers: Named) -> Array:
         """Return the traces of the square and the cube of the gyration tensor, which tell a rod from a ball."""
         if (axes := len(self.columns)) < 2:
             return super().statistics(cells, numbers)
@@ -53,7 +59,11 @@ class Position(ColumnKind):
         flat = cells.sets.mean(positions[:, first] * positions[:, second])
         flat = flat / (np.sum(flat[:, np.arange(axes) * (axes + 1)], axis=1, keepdims=True) + GRID**2)
         square = (flat.reshape(-1, axes, axes) @ flat.reshape(-1, axes, axes)).reshape(-1, axes * axes)
-        return np.hstack([np.sum(power * flat, axis=1, keepdims=True) for power in (flat, square)])
+        traces = {
+            "anisotropy of {}": np.sum(flat * flat, axis=1, keepdims=True),
+            "elongation of {}": np.sum(square * flat, axis=1, keepdims=True),
+        }
+        return each_named(traces, cells.together(self.columns))
 
     def surprises(self, values: np.ndarray, low: np.ndarray, high: np.ndarray) -> dict[str, np.ndarray]:
         return {}

@@ -10,6 +10,7 @@ import numpy as np
 from setwise._arrays import Array, Segments, scatter, sparse_product
 from setwise._columns import words
 from setwise._columns.kind import Cells, ColumnKind, Tokens
+from setwise._columns.names import Named, joined, labels, named, nothing
 from setwise._records import record
 from setwise._sets import Column, Roles
 
@@ -59,9 +60,8 @@ class Text(ColumnKind):
     def measures(self, cells: Cells) -> Array:
         """Return the logarithm of 1 + each row's number of known words and pairs of words."""
         streams = (self._stream(cells, k, "words") for k in range(len(self.columns)))
-        return np.log1p(
-            np.hstack([scatter(each.counts[:, None], each.rows, cells.values.shape[0]) for each in streams])
-        )
+        lengths = np.hstack([scatter(each.counts[:, None], each.rows, cells.values.shape[0]) for each in streams])
+        return named(np.log1p(lengths), "length of {}", cells.names(self.columns))
 
     def vectors(self, cells: Cells) -> Array:
         parts = []
@@ -69,26 +69,29 @@ class Text(ColumnKind):
             stream, rows = self._stream(cells, k, "words"), cells.values.shape[0]
             counts = np.log1p(stream.counts) * (stream.keys < len(topics))
             length = np.sqrt(scatter((counts * counts)[:, None], stream.rows, rows) + 1e-9)
-            parts.append(
-                sparse_product(stream.rows, np.minimum(stream.keys, len(topics) - 1), counts, rows, topics) / length
-            )
-        return np.hstack(parts)
+            found = sparse_product(stream.rows, np.minimum(stream.keys, len(topics) - 1), counts, rows, topics) / length
+            numbered = labels(range(1, topics.shape[1] + 1))
+            parts.append(named(found, "topic {} of {}", numbered, cells.names([self.columns[k]])))
+        return joined(parts)
 
     def tokens(self, cells: Cells) -> dict[str, Callable[[], Tokens]]:
         pairs = [(k, kind) for k in range(len(self.columns)) for kind in _MOST_TOKENS]
         return {f"{kind} {self.columns[k]}": partial(self._stream, cells, k, kind) for k, kind in pairs}
 
-    def details(self, cells: Cells, numbers: Array) -> Array:
+    def details(self, cells: Cells, numbers: Named) -> Named:
         """Return how often each of the commonest words occurs, for each row of the set."""
-        sets, parts = cells.sets, [super().details(cells, numbers)]
+        sets, parts = cells.sets, [nothing(cells.sets.size)]
         for k, vocabulary in enumerate(self.words):
             if count := min(len(vocabulary), _COUNTED // len(self.columns)):
                 stream = self._stream(cells, k, "words")
                 entries = Segments(
                     sets.index[stream.rows], sets.count, sets.weights[stream.rows] * stream.counts[:, None]
                 )
-                parts.append(sets.per_row(entries.within(stream.keys[:, None], count).size.reshape(-1, count)))
-        return np.hstack(parts)
+                rates = sets.per_row(entries.within(stream.keys[:, None], count).size.reshape(-1, count))
+                parts.append(
+                    named(rates, "rate of '{}' in {}", labels(vocabulary[:count]), cells.names([self.columns[k]]))
+                )
+        return joined(parts)
 
     def declared(self, cells: Cells) -> dict[str, np.ndarray]:
         pairs = [(k, kind) for k in range(len(self.columns)) for kind in _MOST_TOKENS]

@@ -1,17 +1,19 @@
 """The column that places rows in time. Rows of equal time are treated alike."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from setwise._arrays import Array
 from setwise._columns.kind import Cells, ColumnKind
+from setwise._columns.names import Name, Named, each_named, joined, named
 from setwise._records import record
 from setwise._sets import Column, Roles
 
 # The recent windows hold these shares of the sample's rows.
 _WINDOWS = (0.05, 0.2, 0.5)
+_SECONDS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
 
 
 @record("time", "columns latest windows")
@@ -44,20 +46,31 @@ class Time(ColumnKind):
         time, order = cells.time, cells.sets.order(cells.time)
         before_last = cells.sets.spread(cells.sets.extreme(time, "max")) - time
         # A rank is a sum of shares, whose last bits depend on the other sets in the batch.
-        return np.hstack([self._ages(cells), before_last, time - order.previous, np.rint(order.rank * 2**24) / 2**24])
+        rank = np.rint(order.rank * 2**24) / 2**24
+        measures = {
+            "age of {}": self._ages(cells),
+            "time from {} to the set's last": before_last,
+            "gap before {}": time - order.previous,
+            "rank of {}": rank,
+        }
+        return each_named(measures, cells.time_name)
 
-    def statistics(self, cells: Cells, numbers: Array) -> Array:
+    def statistics(self, cells: Cells, numbers: Named) -> Named:
         """Return the numbers' first and last values and trends, and the count, sums and means in each recent window."""
-        sets, time, ages = cells.sets, cells.time, self._ages(cells)
-        first, last = (sets.at_extreme(numbers, time, how) for how in ("min", "max"))
-        stats, when = sets.moments(numbers), sets.moments(ages)
+        sets, ages, values = cells.sets, self._ages(cells), numbers.values
+        first, last = (sets.at_extreme(values, cells.time, how) for how in ("min", "max"))
+        stats, when = sets.moments(values), sets.moments(ages)
         earlier = np.where(when.deviation > 0, 1 / np.maximum(when.deviation, 1e-300), np.nan)
-        trend = -sets.mean((numbers - sets.spread(stats.mean)) * (ages - sets.spread(when.mean))) * earlier
-        parts = [first, last, trend]
+        trend = -sets.mean((values - sets.spread(stats.mean)) * (ages - sets.spread(when.mean))) * earlier
+        parts = [each_named({"first {}": first, "last {}": last, "trend of {}": trend}, numbers.names)]
         for window in self.windows:
-            recent = sets.moments(np.where(ages < window, np.hstack([ages * 0, numbers]), np.nan))
-            parts += [recent.count[:, :1], recent.mean[:, 1:], sets.total(np.where(ages < window, numbers, 0))]
-        return np.hstack(parts)
+            recent = sets.moments(np.where(ages < window, np.hstack([ages * 0, values]), np.nan))
+            sums = sets.total(np.where(ages < window, values, 0))
+            span = [_span(cells, self.columns[0], float(window))]
+            parts.append(named(recent.count[:, :1], "count of {} in the last {}", cells.rows_name, span))
+            parts.append(named(recent.mean[:, 1:], "mean of {} in the last {}", numbers.names, span))
+            parts.append(named(sums, "sum of {} in the last {}", numbers.names, span))
+        return joined(parts)
 
     def surprises(self, values: np.ndarray, low: np.ndarray, high: np.ndarray) -> dict[str, np.ndarray]:
         if self.latest is None:
@@ -67,3 +80,13 @@ class Time(ColumnKind):
 
     def _ages(self, cells: Cells) -> Array:
         return (cells.sets.spread(cells.cutoffs) if self.latest is None else self.latest) - cells.time
+
+
+def _span(cells: Cells, column: int, window: float) -> Name:
+    """Return a window's length in words, such as ``30 days``."""
+    (name,) = cells.names([column])
+    unit, length = f"of {name.text}", window
+    if cells.columns[column].kind == "date":
+        unit = next((unit for unit, seconds in _SECONDS.items() if window >= 2 * seconds), "seconds")
+        length = window / _SECONDS[unit]
+    return replace(name, text=f"{length:,.0f} {unit}" if length >= 10 else f"{length:.2g} {unit}", window=window)
