@@ -121,8 +121,3 @@ def _checksum(document: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> 
         digest.update(json.dumps([name, array.dtype.str, array.shape]).encode())
         digest.update(array.tobytes())
     return digest.hexdigest()
-
-
-def files_beside(reading: Mapping[str, Any]) -> list[Any]:
-    """Return the further files that these keywords of `read_sets` name, which no output may overwrite."""
-    return [reading.get("targets"), *reading.get("tables", {}).values()]

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from setwise._schema.columns import Column, Roles
 from setwise._schema.findings import Finding
-from setwise._schema.schema import Schema
+from setwise._schema.schema import MAIN, Schema
 from setwise.errors import InputError
 
 _PER_SET = ("ids", "target", "groups", "sample_weights", "cutoffs")
@@ -248,6 +248,19 @@ class Sets:
 
     def __repr__(self) -> str:
         return f"Sets({len(self):,} sets, {self.offsets[-1]:,} rows, {len(self.columns)} columns)"
+
+
+def schema_of(described: Any) -> Schema:
+    """Return the schema of a model, or that of `Sets` with the columns, roles and labels that they now have."""
+    schema = getattr(described, "schema", None)
+    if schema is not None and (schema.entity != MAIN or not isinstance(described, Sets)):
+        return schema
+    tables = {MAIN: described, **getattr(described, "tables", {})}
+    present = Schema.of_elements({name: (table.columns, table.roles) for name, table in tables.items()})
+    target = np.asarray(getattr(described, "target", None))
+    has_words = target.ndim > 0 and target.dtype.kind in "UO"
+    classes = tuple(sorted(set(map(str, target.ravel().tolist())))) if has_words else ()
+    return replace(schema or present, tables=present.tables, classes=classes)
 
 
 def offsets_from_sizes(sizes: ArrayLike) -> np.ndarray:

@@ -22,7 +22,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::setwise.errors.SetwiseWarning")
 @pytest.mark.parametrize(("model", "least"), [("line", 0.999), ("deepsets", 0.9)])
 def test_a_toy_kind_and_a_toy_learner_fit_store_and_export(model, least, tmp_path, monkeypatch):
     degrees = np.random.default_rng(0).uniform(0, 360, (200, 4, 1))
-    sets, y = Sets.from_list(degrees, columns=(Column("wind", "angle"),)), np.cos(np.radians(degrees)).mean((1, 2))
+    sets, y = (
+        Sets.from_list(degrees, columns=(Column("wind", meaning="angle"),)),
+        np.cos(np.radians(degrees)).mean((1, 2)),
+    )
     estimator = SetRegressor(model, members=1, epochs=3, threads=1, verbose=False)
     with pytest.raises(InputError, match="must be one of|unknown kind 'angle'"):
         estimator.fit(sets, y)

@@ -11,9 +11,11 @@ from setwise._records import record
 @record("toy_angle", "columns")
 @dataclass(frozen=True, eq=False)
 class Angle(ColumnKind):
+    meaning = "angle"
+
     @staticmethod
-    def claims(column, roles):
-        return column.kind == "angle"
+    def recognises(evidence):
+        return evidence.spelling == "numbers" and evidence.cells.name.endswith("_degrees")
 
     def measures(self, cells):
         radians = cells.values[:, self.columns] * (np.pi / 180)

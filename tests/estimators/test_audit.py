@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from setwise import SetClassifier, SetRegressor, Sets, read_sets
-from setwise._audit.copies import EQUAL, with_copies_together
+from setwise._audit.copies import with_copies_together
 from setwise._reports.verdict import _verdict
 from setwise._tasks.metrics import Score
 from setwise._tasks.targets import by_id
@@ -60,7 +60,7 @@ def test_copies_share_a_fold_whatever_their_order_names_and_numbers(original, ti
     folds, family = assign_folds(problem.by_set, 5, 0), sets.ids.astype(int) % 1000
     assert all(len(set(folds[family == k])) == 1 for k in set(family))
     words = "of the 180 repeat another" if "target" in extra else "of the sets are copies"
-    assert any(f"{len(sets) - len(set(family))} {words}" in each for each in problem.findings)
+    assert any(f"{len(sets) - len(set(family))} {words}" in str(each) for each in problem.findings)
 
 
 @pytest.mark.parametrize(("size", "values"), [(1, 3), (3, 2), (60, 2), (2, 40)])
@@ -68,7 +68,7 @@ def test_sets_that_are_equal_by_nature_raise_no_warning_and_leave_the_folds_even
     cells = np.random.default_rng(0).integers(values, size=(600, size, 1)) * 1.0
     sets = Sets.from_list(cells, target=(cells.sum((1, 2)) % 2).astype(int))
     groups, findings = with_copies_together(sets, np.arange(600), sets.target)
-    assert all(each.startswith(EQUAL) for each in findings) and np.bincount(groups).max() <= 12
+    assert all(each.code == "equal_sets" for each in findings) and np.bincount(groups).max() <= 12
 
 
 def test_a_finding_is_told_once_on_every_path(cli):

@@ -11,7 +11,7 @@ import pytest
 import xlsxwriter
 
 from setwise._build.align import align_columns
-from setwise._reading.read import read_sets, read_sets_v1
+from setwise._reading.read import read_sets
 from setwise._sets import Column
 from setwise.errors import InputError, SetwiseWarning
 
@@ -123,7 +123,7 @@ def test_numbers_are_dates_only_when_asked():
 
 def test_a_model_that_took_dates_for_categories_still_gets_them():
     frame = table(["31 Jan 2024", "2024-02-01"]).with_columns(clock=pl.lit("10:30"))
-    old = read_sets_v1(frame)
+    old = read_sets(frame, categorical="when,clock")
     dated = Column("when", "categorical", ("2024-02-01", "31 Jan 2024"))
     assert old.columns == read_sets(frame, like=old).columns == (dated, Column("clock", "categorical", ("10:30",)))
     assert align_columns(read_sets(frame), old.columns).values.tolist() == old.values.tolist() == [[1, 0], [0, 0]]

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from setwise._build.align import align_columns
-from setwise._reading.read import read_sets, read_sets_v1
+from setwise._reading.read import read_sets
 from setwise._sources import limits
 from setwise._sources.arrays import as_sets
 from setwise.errors import InputError, LimitError, SetwiseWarning
@@ -69,9 +69,6 @@ def test_pandas_categories_survive_parquet(tmp_path):
         sets = read_sets(source)
         assert [each.categories for each in sets.columns] == [("11", "211", "22"), ("None", "x")]
         assert sets.target.tolist() == list("5678")
-    old = read_sets_v1(tmp_path / "data")
-    assert ([each.categories for each in old.columns], old.target.tolist()) == ([(), ("x",)], [5, 6, 7, 8])
-    np.testing.assert_array_equal(read_sets(tmp_path / "data", like=old).values, old.values)
 
 
 def test_arrow_types_that_polars_does_not_show_as_numbers_or_text(tmp_path):

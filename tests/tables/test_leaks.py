@@ -21,7 +21,7 @@ def leaks(frame, **options):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", SetwiseWarning)
         sets = read_sets(frame, **options)
-    return find_leaks(sets, sets.target)
+    return list(map(str, find_leaks(sets, sets.target)))
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def test_further_tables_row_targets_and_bare_arrays():
     assert "'copy' of the table 'people' gives the target away" in found
     assert "each row's 'target'" in leaks(BASE.with_columns(target=2 * X), per_element=True)[0]
     sets = Sets.from_list([X[index == OWNER] for index in range(60)])
-    assert "its sum" in find_leaks(sets, np.bincount(OWNER, X))[0]
+    assert "its sum" in str(find_leaks(sets, np.bincount(OWNER, X))[0])
 
 
 def test_honest_columns():

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 from setwise._build.identity import frame_like
-from setwise._reading.read import read_sets, read_sets_v1
+from setwise._reading.read import read_sets
 from setwise._sets import Roles
 from setwise.errors import InputError, SetwiseWarning
 
@@ -63,7 +63,6 @@ def test_a_column_named_like_a_label_is_a_feature_if_it_varies_within_sets(name,
     ):
         assert new.values.tolist() == sets.values.tolist()
     assert sets.target.tolist() == new.target.tolist() == [5.5, 6.5]
-    assert [column.name for column in read_sets_v1(log, **roles).columns] == ["site"]
     repeated = write(f"set_id,x,{name},site\n1,1,5.5,s\n1,2,NA,s\n1,3,,s\n2,4,6.5,t\n2,5,6.5,t\n")
     assert [column.name for column in read_sets(repeated, **roles).columns] == ["x"]
 

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from setwise._build.align import align_columns
-from setwise._reading.read import read_sets, read_sets_v1
+from setwise._reading.read import read_sets
 from setwise._sets import Column
 from setwise._sources import limits
 from setwise.errors import InputError
@@ -38,7 +38,6 @@ def test_free_text_is_told_from_categories(script, tmp_path, stream, assert_same
     table(cells).write_parquet(tmp_path / "data")
     assert_same(stream(tmp_path / "data"), sets)
     assert read_sets(table(cells[:4] * 50)).columns[0].kind == "categorical"
-    assert read_sets_v1(table(cells[:30])).columns[0].kind == "categorical"
 
 
 def test_numbers_beside_ranges_are_categories():

@@ -9,6 +9,7 @@ from setwise._arrays.kernels import row_hashes
 from setwise._audit.doubts import naming_columns
 from setwise._build.align import align_columns
 from setwise._columns.preprocessing import chunks, tables_of
+from setwise._schema.findings import Finding
 from setwise._sets import Sets
 
 # Sets of at most this many rows are often equal by nature, as two customers with one identical purchase are.
@@ -19,9 +20,6 @@ _LARGE, _HUGE, _MANY_OTHERS = 0.02, 0.1, 20
 _MOST_COUNTED_ROWS = 200_000
 # Copies up to this share of the sets move no score by much.
 HARMLESS = 0.02
-OPTIMISTIC = "The scores are optimistic"
-# A finding that starts so is no warning, and is told with the method.
-EQUAL = "Equal sets share a fold"
 
 
 class Signatures:
@@ -90,7 +88,7 @@ def _bits(values: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(values), np.inf, values + 0.0).astype(np.float64, copy=False).view(np.uint64)
 
 
-def with_copies_together(sets: Sets, groups: np.ndarray, y: np.ndarray | None) -> tuple[np.ndarray, list[str]]:
+def with_copies_together(sets: Sets, groups: np.ndarray, y: np.ndarray | None) -> tuple[np.ndarray, list[Finding]]:
     """Return groups in which copies share one, and what a user should know of them. ``y`` is the sets' targets.
 
     A large family of sets that are equal by nature is left apart. Fresh data will hold such sets too, so nothing leaks.
@@ -116,10 +114,10 @@ def with_copies_together(sets: Sets, groups: np.ndarray, y: np.ndarray | None) -
     # A copy carries its target along. Twins that disagree are different things, or repeated measurements.
     disagree = y is not None and (y != y[twin]).reshape(n_sets, -1).any(1)[suspect].sum() > HARMLESS * suspect.sum()
     if disagree or suspect.mean() <= HARMLESS:
-        note = f"{EQUAL}: {tied.sum():,} of the {n_sets:,} repeat another."
+        note = Finding("equal_sets", figures={"count": int(tied.sum()), "total": n_sets})
         return (joined, [note]) if np.ptp(joined) else (groups, [])
     one, other = (", ".join(map(str, np.ravel(sets.ids[k]))) for k in (suspect.argmax(), twin[suspect.argmax()]))
-    found = f"{suspect.sum():,} of the sets are copies of others, as '{one}' is of '{other}'."
+    figures = {"count": int(suspect.sum()), "example": one, "example_twin": other}
     if np.ptp(joined) == 0:
-        return groups, [f"{found} {OPTIMISTIC}: copies tie all groups together, and so could not share a fold."]
-    return joined, [f"{found} Copies share a fold, so that none is scored by its twin."]
+        return groups, [Finding("copies_tie_all_groups", figures=figures)]
+    return joined, [Finding("copies", figures=figures)]

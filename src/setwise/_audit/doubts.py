@@ -3,40 +3,32 @@
 import numpy as np
 
 from setwise._audit.leaks import FEWEST_SETS, Sample, counters, find_leaks, sample_of
-from setwise._schema.quoting import shown
+from setwise._schema.findings import Findings
 from setwise._sets import Sets
-from setwise._sources.table import Reading
 
 _MARKERS = (-999.0, -9999.0, -99999.0)
 
 
-def check_total(sets: Sets, reading: Reading) -> None:
+def check_total(sets: Sets, findings: Findings) -> None:
     if sets.ids.ndim == 1 and len(sets) > 1 and str(sets.ids[-1]).lower() in ("total", "totals", "sum", "grand total"):
-        reading.doubt(f"The last set is called {shown(sets.ids[-1])}. If that row adds up the others, remove it.")
+        findings.add("line_of_totals", name=str(sets.ids[-1]))
 
 
-def check_features(sets: Sets, reading: Reading) -> None:
+def check_features(sets: Sets, findings: Findings) -> None:
     leaks = find_leaks(sets, sets.target)
-    for leak in leaks:
-        reading.doubt(leak)
-    for table in (sets, *sets.tables.values()):
+    findings.extend(leaks)
+    leaking = [leak.place for leak in leaks]
+    for name, table in {"": sets, **sets.tables}.items():
         sample = sample_of(table)
         if table._stored.weights is not None:
-            _doubt_weights(table._stored.weights[sample.rows], sample, shown(table.roles.weight), reading)
+            _doubt_weights(table._stored.weights[sample.rows], sample, str(table.roles.weight), findings)
         lowest = np.fmin.reduce(sample.values, axis=0, initial=np.inf)
         for index, column in enumerate(table.columns):
-            cells, name = sample.values[:, index], shown(column.name)
+            cells = sample.values[:, index]
             if column.kind == "numeric" and lowest[index] in _MARKERS:
-                _doubt_marker(cells, name, reading)
-            elif (
-                column.kind == "categorical"
-                and _are_names(cells, sample.owner)
-                and not any(leak.startswith(f"Column {name}") for leak in leaks)
-            ):
-                reading.doubt(
-                    f"Column {name} looks like names: almost none of its values occurs in two sets, so a model "
-                    f"can learn nothing from it. Pass --ignore {name}."
-                )
+                _doubt_marker(cells, column.name, findings)
+            elif column.kind == "categorical" and _are_names(cells, sample.owner) and column.name not in leaking:
+                findings.add("names", column.name, table=name)
 
 
 def naming_columns(table: Sets) -> list[int]:
@@ -56,22 +48,16 @@ def _are_names(cells: np.ndarray, owner: np.ndarray) -> bool:
     return len(np.unique(keys * (owner.max() + 1) + owner)) < 1.05 * len(np.unique(keys))
 
 
-def _doubt_weights(weights: np.ndarray, sample: Sample, name: str, reading: Reading) -> None:
+def _doubt_weights(weights: np.ndarray, sample: Sample, name: str, findings: Findings) -> None:
     firsts, totals = weights[sample.firsts], np.bincount(sample.owner, weights)
     if (np.bincount(sample.owner) > 1).sum() >= FEWEST_SETS and (weights == firsts[sample.owner]).all():
         shares = np.allclose(totals[sample.whole], 1) and sample.whole.any()  # As 1 / size is.
         if np.ptp(firsts) and not shares:
-            reading.doubt(
-                f"The weight {name} is the same in all rows of a set, and --weight repeats rows. "
-                f"If it says how much each set counts, pass --sample-weight {name} instead."
-            )
+            findings.add("constant_weight", name=name)
 
 
-def _doubt_marker(cells: np.ndarray, name: str, reading: Reading) -> None:
+def _doubt_marker(cells: np.ndarray, name: str, findings: Findings) -> None:
     marker = np.nanmin(cells)
     others = cells[cells > marker]
     if len(others) and others.min() > marker / 2:
-        reading.doubt(
-            f"Column {name} holds {marker:.0f}, far below its other values. If that means missing, "
-            f"pass --missing={marker:.0f}."
-        )
+        findings.add("far_marker", name, marker=f"{marker:.0f}")

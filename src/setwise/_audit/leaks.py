@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from setwise._schema.quoting import listed, shown
+from setwise._schema.findings import Finding
 from setwise._sets import Sets, offsets_from_sizes
 
 FEWEST_SETS = 20
@@ -53,25 +53,22 @@ def sample_of(sets: Sets) -> Sample:
     )
 
 
-def find_leaks(sets: Sets, target: np.ndarray | None) -> list[str]:
-    """Return a warning for each column of any table that restates the target or only counts, and for such ids.
+def find_leaks(sets: Sets, target: np.ndarray | None) -> list[Finding]:
+    """Return a finding for each column of any table that restates the target or only counts, and for such ids.
 
     ``target`` has an entry for each set. With ``per_element`` it has one for each row, or is None for the sets' own.
     """
     found = []
+    check = _row_leaks if sets.roles.per_element else _set_leaks
     for name, table in {"": sets, **sets.tables}.items():
         sample = sample_of(table)
         if len(sample.chosen) < FEWEST_SETS:
             continue
-        reasons = dict(counters(table, sample))
+        reasons = {index: ("counter", {"unit": unit}) for index, unit in counters(table, sample)}
         for label, cells in _targets(sets, target, table, sample):
-            check = _row_leaks if sets.roles.per_element else _set_leaks
-            reasons |= {index: reason.replace("{}", label) for index, reason in check(table, sample, cells)}
-        for index, reason in sorted(reasons.items()):
-            column = shown(table.columns[index].name)
-            found.append(
-                f"Column {column}{f' of the table {shown(name)}' * bool(name)} {reason} pass --ignore {column}."
-            )
+            reasons |= {index: (code, more | {"target": label}) for index, code, more in check(table, sample, cells)}
+        for index, (code, figures) in sorted(reasons.items()):
+            found.append(Finding(code, table.columns[index].name, figures | {"table": name}))
     if target is not None and not sets.roles.per_element and sets.ids.ndim == 1 and len(sets):
         found += _id_leaks(sets, np.asarray(target).reshape(len(sets), -1))
     return found
@@ -88,16 +85,16 @@ def _targets(sets: Sets, target: np.ndarray | None, table: Sets, sample: Sample)
     else:
         cells = np.asarray(target)[sample.rows + (sets.offsets[:-1] - sets._starts)[sample.chosen][sample.owner]]
     columns = [] if cells is None else list(cells.reshape(len(cells), -1).T)
-    names = map(shown, sets.roles.target) if len(sets.roles.target) == len(columns) else ["target"] * len(columns)
+    names = sets.roles.target if len(sets.roles.target) == len(columns) else ["target"] * len(columns)
     return list(zip(names, columns, strict=True))
 
 
-_UNKNOWN = "If it will not be known when predicting,"
+# A column's place, the code of its finding, and figures.
+Leak = tuple[int, str, dict[str, str]]
 
 
-def _set_leaks(table: Sets, sample: Sample, target: np.ndarray) -> Iterator[tuple[int, str]]:
+def _set_leaks(table: Sets, sample: Sample, target: np.ndarray) -> Iterator[Leak]:
     values, owner, codes = sample.values, sample.owner, _codes(target)
-    alone = f"gives the target away: it alone tells each set's {{}}. {_UNKNOWN}"
     constant = (values == values[sample.firsts][owner]).all(axis=0)
     numeric = np.array([column.kind == "numeric" for column in table.columns], bool)
     for index, column in enumerate(table.columns):
@@ -107,11 +104,11 @@ def _set_leaks(table: Sets, sample: Sample, target: np.ndarray) -> Iterator[tupl
             used, keys = np.unique(keys, return_inverse=True)
             stems = _stems([column.categories[code] if code >= 0 else "" for code in used])[keys]
             if any(_decides(each, codes[owner[given]], owner[given]) for each in (keys, stems)):
-                yield index, alone
+                yield index, "gives_target_away", {"unit": "set"}
         elif numeric[index] and constant[index]:
             cells = values[sample.firsts, index]
             if _recodes(cells, codes) or _restates(cells[:, None], target).any():
-                yield index, alone
+                yield index, "gives_target_away", {"unit": "set"}
     stored, whole = table._stored.weights, sample.whole
     weights = np.ones(len(values)) if stored is None else stored[sample.rows]
     with np.errstate(all="ignore"):
@@ -119,25 +116,27 @@ def _set_leaks(table: Sets, sample: Sample, target: np.ndarray) -> Iterator[tupl
         means = sums / np.add.reduceat(weights, sample.firsts)[:, None]
     for word, pooled in (("mean", means), ("sum", sums)):
         for index in np.flatnonzero(_restates(pooled[whole], target[whole]) & numeric & ~constant).tolist():
-            yield index, f"gives the target away: its {word} over a set restates {{}}. {_UNKNOWN}"
+            yield index, "pools_to_target", {"pooling": word}
 
 
-def _row_leaks(table: Sets, sample: Sample, target: np.ndarray) -> Iterator[tuple[int, str]]:
+def _row_leaks(table: Sets, sample: Sample, target: np.ndarray) -> Iterator[Leak]:
     known = (target == target) & (target != None)  # noqa: E711
     values, target = sample.values[known], target[known]
     same, codes = _restates(values, target), _codes(target)
     for index, column in enumerate(table.columns):
         if column.kind != "text" and (same[index] or _recodes(values[:, index], codes)):
-            yield index, f"gives the target away: it alone tells each row's {{}}. {_UNKNOWN}"
+            yield index, "gives_target_away", {"unit": "row"}
 
 
 def counters(table: Sets, sample: Sample) -> Iterator[tuple[int, str]]:
-    """Columns of distinct whole numbers that fill their range, or nearly fill it and rise through the file."""
+    """Columns of distinct whole numbers that fill their range, or nearly fill it and rise through the file.
+
+    Each comes with what it numbers: ``rows`` or ``sets``.
+    """
     stored = table._stored
     once = np.unique(sample.rows, return_index=True)[1]
     if stored.row_numbers is not None:
         once = once[np.argsort(stored.row_numbers[sample.rows[once]])]
-    cure = "A model can learn from it only the order of the file, which flatters its score. Unless that order matters,"
     with np.errstate(invalid="ignore"):
         integral = (sample.values % 1 == 0).all(axis=0)
     for index in np.flatnonzero(integral).tolist():
@@ -147,26 +146,23 @@ def counters(table: Sets, sample: Sample) -> Iterator[tuple[int, str]]:
         span, distinct = np.ptp(cells) + 1, len(np.unique(cells))
         rising = (np.diff(cells[once]) > 0).all() and span <= 10 * len(stored.values)
         if distinct == len(once) >= FEWEST_SETS and (span <= len(stored.values) or rising):
-            yield index, f"only numbers the rows. {cure}"
+            yield index, "rows"
         elif (
             distinct == len(sample.chosen)
             and span <= len(table)
             and (cells == cells[sample.firsts][sample.owner]).all()
         ):
-            yield index, f"only numbers the sets. {cure}"
+            yield index, "sets"
 
 
-def _id_leaks(sets: Sets, targets: np.ndarray) -> list[str]:
+def _id_leaks(sets: Sets, targets: np.ndarray) -> list[Finding]:
     chosen = np.arange(0, len(sets), max(len(sets) // 10_000, 1))
     ids = sets.ids[chosen].astype(str)
     stems, owner = _stems(ids.tolist()), np.unique(ids, return_inverse=True)[1]
     if not any(_decides(stems, _codes(target), owner) for target in targets[chosen].T):
         return []
-    examples = listed(ids[np.unique(stems, return_index=True)[1]].tolist(), 3)
-    return [
-        f"The ids in {listed(sets.roles.set or ['set_id'])} give the target away ({examples}). They are not used as "
-        "features; keep every column that is made from them out as well."
-    ]
+    examples = ids[np.unique(stems, return_index=True)[1]].tolist()[:3]
+    return [Finding("ids_give_target_away", figures={"names": sets.roles.set or ["set_id"], "examples": examples})]
 
 
 def _codes(cells: np.ndarray) -> np.ndarray:

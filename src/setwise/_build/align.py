@@ -13,7 +13,7 @@ from setwise._sources.spelling import dates
 from setwise._sources.names import Finder, is_default
 from setwise._sources.spelling.numbers import TRUTH, canonical, number_text
 from setwise._schema.quoting import listed, shown
-from setwise._build.words import bucket
+from setwise._build.buckets import bucket
 from setwise.errors import InputError
 
 _BINARY = {word: str(value) for word, value in TRUTH.items()}

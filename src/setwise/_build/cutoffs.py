@@ -10,7 +10,7 @@ import polars as pl
 from setwise._sets import Column, Sets
 from setwise._sources.spelling import dates
 from setwise._sources import limits
-from setwise._build.elements import Elements
+from setwise._build.scan import Scan
 from setwise._build.labels import as_numbers
 from setwise._sources.spelling.numbers import as_text
 from setwise._schema.quoting import listed, shown
@@ -18,7 +18,7 @@ from setwise._sources.table import Reading
 from setwise.errors import InputError
 
 
-def time_column(parts: Sequence[Elements]) -> Column:
+def time_column(parts: Sequence[Scan]) -> Column:
     """A time column that stands for all, which must be all dates or all numbers."""
     columns = [part.time for part in parts if part.time]
     if not columns:
@@ -28,11 +28,10 @@ def time_column(parts: Sequence[Elements]) -> Column:
             f"Some of the time columns {listed([column.name for column in columns])} hold dates and others numbers, so "
             "one cutoff cannot apply to all. Pass --dates with the ones that are dates written as numbers."
         )
-    known = (part.selection.features[name].known for part in parts if (name := part.selection.roles.time))
-    return next((each for each in [*columns, *filter(None, known)] if each.day_first is not None), columns[0])
+    return next((column for column in columns if column.day_first is not None), columns[0])
 
 
-def read_cutoffs(given: Any, n_sets: int, time: Column, holder: Elements) -> np.ndarray:
+def read_cutoffs(given: Any, n_sets: int, time: Column, holder: Scan) -> np.ndarray:
     """Each set's cutoff in the units of ``time``, from a column of text or from one moment."""
     reader, single = holder.reader, not isinstance(given, pl.Series)
     given = _spelled(given)
@@ -44,10 +43,7 @@ def read_cutoffs(given: Any, n_sets: int, time: Column, holder: Elements) -> np.
         if time.kind == "date":
             spelling = reader.spelling(given, time)
             if not reader.reading.date_format and dates.day_first(given) is None and dates.first_ambiguous(given):
-                reader.reading.doubt(
-                    f"The cutoff {shown(dates.first_ambiguous(given))} is read with the "
-                    f"{'day' if spelling.day_first else 'month'} first, as other dates are. --date-format settles it."
-                )
+                reader.reading.findings.add("order_of_cutoff", cutoff=dates.first_ambiguous(given), first="day" if spelling.day_first else "month")
             cutoffs = reader.dates(given, spelling, place)
         else:
             cutoffs = as_numbers(given, reader.numbers, place, f", or --dates {shown(time.name)} if that holds dates")
@@ -70,16 +66,13 @@ def _spelled(given: Any) -> pl.Series:
     return pl.Series("--cutoff", [given.isoformat() if isinstance(given, datetime.date) else str(given).strip()])
 
 
-def doubt_zones(given: Any, parts: Sequence[Elements], reading: Reading) -> None:
+def doubt_zones(given: Any, parts: Sequence[Scan], reading: Reading) -> None:
     """Midnight in UTC is morning in Tokyo, so a cutoff without a zone sees some hours of the future of a log there."""
     ours = dates.zone_offsets(_spelled(given).head(1000))
     for part in parts:
         theirs = dates.zone_offsets(as_text(part.first_times))
         if (ours.null_count() and (theirs != 0).any()) or (theirs.null_count() and (ours != 0).any()):
-            reading.doubt(
-                f"Of the cutoffs and the time {shown(part.first_times.name)} of {part.table.source}, only one has a "
-                "zone. The other is taken as UTC, so a cutoff may see some hours of its future. Give both a zone."
-            )
+            reading.findings.add("one_zone", part.table.source, time=part.first_times.name)
 
 
 def before_cutoffs(
@@ -87,7 +80,7 @@ def before_cutoffs(
     owners: np.ndarray,
     cutoffs: np.ndarray,
     snapshots: np.ndarray | None,
-    part: Elements,
+    part: Scan,
     reading: Reading,
 ) -> Sets:
     """Return, for each ``i``, the rows of set ``owners[i]`` that ``cutoffs[i]`` sees. Sorts ``stored`` in place.
@@ -98,28 +91,22 @@ def before_cutoffs(
     if stored.roles.time:
         times = stored.values[:, [column.name for column in stored.columns].index(stored.roles.time)]
         if undated := _sort_rows(stored, times):
-            reading.doubt(f"{undated:,} rows of {source} have no {shown(stored.roles.time)}, and no cutoff sees them.")
+            reading.findings.add("undated_rows", source, count=undated, time=stored.roles.time)
         # In single precision 0.7 is a little less than 0.7, and would pass for earlier than that cutoff.
         bounds = cutoffs.astype(np.float32) if part.first_times.dtype == pl.Float32 else cutoffs
         ends = _search(times, starts, ends, bounds)
-        if part.selection.like is None and part.time and part.time.kind == "date":
+        if part.selection.known is None and part.time and part.time.kind == "date":
             _doubt_later_dates(stored, (ends - 1)[ends > starts], cutoffs[ends > starts], source, reading)
     elif snapshots is not None:
         _sort_rows(stored, snapshots, snapshots)
         starts, ends = (_search(snapshots, starts, ends, each) for each in (cutoffs, np.nextafter(cutoffs, np.inf)))
     else:
         dated = [column.name for column in stored.columns if column.kind == "date"]
-        if dated or (stored.sizes.max() > 1 and part.selection.like is None and not part.table.per_file):
-            reading.doubt(
-                f"{source} has {f'dates ({listed(dated)})' if dated else 'several rows for an id'} but no time "
-                "column, so every cutoff sees all its rows, also those from its future. If a column says when a row "
-                "became known, add it to --time."
-            )
+        if dated or (stored.sizes.max() > 1 and part.selection.known is None and not part.table.per_file):
+            reading.findings.add("table_without_time", source, dates=dated, several=not dated and "several rows for an id")
     if stored.offsets[-1] and (ends == starts).all():
         name, rule = (stored.roles.time, "before") if snapshots is None else (part.selection.snapshot, "equal to")
-        reading.doubt(
-            f"No cutoff sees any row of {source}, where {shown(name)} must be {rule} the cutoff. Check the cutoffs."
-        )
+        reading.findings.add("no_row_seen", source, name=name, rule=rule)
     return Sets._over(stored._stored, starts, ends - starts, columns=stored.columns, roles=stored.roles)
 
 
@@ -127,10 +114,7 @@ def _doubt_later_dates(stored: Sets, rows: np.ndarray, cutoffs: np.ndarray, sour
     """The last row that each cutoff sees is the likeliest to have been filled in afterwards."""
     for k, column in enumerate(stored.columns):
         if column.kind == "date" and (stored.values[rows, k] >= cutoffs).any():
-            reading.doubt(
-                f"Some rows of {source} that a cutoff sees have a {shown(column.name)} at or after it. Unless that "
-                f"date is known in advance, as a due date is, it tells the future: pass --ignore {shown(column.name)}."
-            )
+            reading.findings.add("date_past_cutoff", source, name=column.name)
 
 
 def _sort_rows(sets: Sets, keys: np.ndarray, *more: np.ndarray) -> int:

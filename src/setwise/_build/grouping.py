@@ -9,7 +9,7 @@ import polars as pl
 from setwise._sets import offsets_from_sizes
 from setwise._sources.spelling.numbers import as_text
 from setwise._schema.quoting import shown
-from setwise._sources.table import PRESENT, ROW, RepeatedIdError
+from setwise._sources.table import PRESENT, ROW
 from setwise.errors import InputError
 
 SET = " set"
@@ -93,7 +93,7 @@ class Grouping:
 
     def _refuse_repeats(self, ids: pl.DataFrame, rows: pl.Series, firsts: pl.Series) -> None:
         for index in (rows != firsts).arg_true()[:1]:
-            raise RepeatedIdError(
+            raise InputError(
                 f"The id {shown(', '.join(map(str, ids.row(index))))} stands at {self._place(firsts[index])} and at "
                 f"{self._place(rows[index])}, and in this shape each entry is a whole set. "
                 "Give each its own id, or name "

@@ -1,5 +1,6 @@
 """Targets, groups and sample weights: cells that are no features, typed and checked to agree within their set."""
 
+from setwise._schema.columns import MISSING_LABELS
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -7,7 +8,7 @@ import polars as pl
 
 from setwise._sources.spelling import dates
 from setwise._build.grouping import SET
-from setwise._sources.spelling.numbers import MISSING_LABELS, TRUTH, as_text, blank_missing, canonical, is_text, missing_numbers
+from setwise._sources.spelling.numbers import TRUTH, as_text, blank_missing, canonical, is_text, missing_numbers
 from setwise._sources.spelling.numeric import NumberReader
 from setwise._schema.quoting import listed, shown
 from setwise._sources.table import ROW, Place, Reading
@@ -48,8 +49,8 @@ def as_target(
         raw = as_text(series)
         text = blank_missing(raw, reading, absent).str.normalize("NFC")
         if len(words := raw.filter(text.is_null() & ~raw.is_in(reading.missing)).drop_nulls()):
-            reading.blanked[name] = words[0]
-        typed = _from_text(text, numbers, place, free=not (nominal or classes or reading.version_1))
+            reading.findings.add("label_missing", name, word=words[0])
+        typed = _from_text(text, numbers, place, free=not (nominal or classes))
     if nominal and typed.dtype.is_numeric() and (count := typed.drop_nulls().n_unique()) > 2:
         whole = (typed.cast(pl.Float64) % 1 == 0).all()
         if not whole or count > min(_MOST_GUESSED_CLASSES, len(typed) / _SETS_A_CLASS):
@@ -65,7 +66,7 @@ def _from_text(text: pl.Series, numbers: NumberReader, place: Place, *, free: bo
         if None not in truth and any(word.lower() in TRUTH for word in words):
             if len(set(truth)) == len(words):
                 return text
-            reading.guess(f"The labels {listed(words)} of {name} are read as 0 and 1.")
+            reading.findings.add("labels_as_truth", text.name, labels=words)
             return text.replace_strict(words, truth, default=None, return_dtype=pl.Int64)
     numbers.survey(text)
     numeric, other = numbers.numeric_cells(text)
@@ -78,31 +79,22 @@ def _from_text(text: pl.Series, numbers: NumberReader, place: Place, *, free: bo
         typed = whole if whole.null_count() == text.null_count() else as_numbers(text, numbers, place)
         spellings = text.drop_nulls().str.replace(r"[.,]0*$", "").n_unique() if len(words) <= 100 else 0
         if spellings > typed.drop_nulls().n_unique():
-            reading.doubt(
-                f"Some labels of {name} ({listed(words)}) are the same number, and are read as one. "
-                "If they are different classes, put a letter in front of each."
-            )
+            reading.findings.add("labels_of_one_number", text.name, labels=words)
         return typed
     # Two labels such as <=50K and >50K are classes, whatever they look like.
     if free and len(words) > 2 and numbers.has_units(text.filter(other).unique()):
         return as_numbers(text, numbers, place, f", or --categorical {name} if the column holds classes")
-    _doubt_classes(name, words, numeric.sum() > other.sum(), reading)
+    _doubt_classes(text.name, words, numeric.sum() > other.sum(), reading)
     return text
 
 
 def _doubt_classes(name: str, words: list[str], mostly_numbers: bool, reading: Reading) -> None:
     if mostly_numbers:
-        reading.doubt(
-            f"The target {name} mixes numbers and words ({listed(words)}), so each is read as a class. "
-            "If a word is a mistake, correct it."
-        )
+        reading.findings.add("labels_of_numbers_and_words", name, labels=words)
     seen: dict[str, str] = {}
     for word in words:
         if (other := seen.setdefault(word.casefold(), word)) != word:
-            reading.doubt(
-                f"The labels {shown(other)} and {shown(word)} of {name} differ only in case, and are read "
-                "as two classes. If they are one, spell them alike."
-            )
+            reading.findings.add("labels_differ_in_case", name, one=other, other=word)
             break
 
 
@@ -126,7 +118,7 @@ def one_a_set(
             f"{place(cells[ROW][row])}. A set has one {role}: check --set and --{role.replace(' ', '-')}{cure}."
         )
     if values.null_count():
-        reading.guess(f"Where {shown(name)} is empty, the set's other rows give its value.")
+        reading.findings.add("label_in_one_row", name)
     return values.gather(chosen)
 
 

@@ -4,6 +4,7 @@ import typer
 
 from setwise._cli._common import EXIT_UNDECIDED, Data, Device, Json, Report, Seed, Task, Threads, TimeLimit, print_json
 from setwise._cli._data import with_data_flags
+from setwise._schema.flags import files_beside
 
 
 @with_data_flags
@@ -25,7 +26,7 @@ def command(
     """Find out which network a table needs."""
     from setwise._diagnosis.report import fit_command, write_report
     from setwise._diagnosis.run import diagnose
-    from setwise._files import check_output, files_beside
+    from setwise._files import check_output
     from setwise._infer.roles import with_usual_targets
     from setwise._reading.read import read_sets
     from setwise._render.terminal import say

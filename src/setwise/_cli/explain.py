@@ -5,6 +5,7 @@ import typer
 from setwise._cli._common import Data, Device, Json, ModelFile, Report, Threads, print_json, use_threads
 from setwise._cli._data import with_reader_flags
 from setwise._cli.predict import EscapeFormulas, Output
+from setwise._schema.flags import files_beside
 
 
 @with_reader_flags
@@ -24,7 +25,7 @@ def command(
 ) -> None:
     """Write each row's effect on its set's prediction. --json and --report add each set's leading columns."""
     from setwise._build.write import check_table_path, write_predictions
-    from setwise._files import check_output, files_beside
+    from setwise._files import check_output
     from setwise._reading.read import read_sets
     from setwise._render.terminal import counted, say
 

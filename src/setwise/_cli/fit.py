@@ -4,7 +4,8 @@ from typing import Annotated, Any
 import typer
 
 from setwise._cli._common import Data, Device, Json, Report, Seed, Task, Threads, TimeLimit, print_json
-from setwise._cli._data import ROLE_FLAGS, with_data_flags
+from setwise._cli._data import with_data_flags
+from setwise._schema.flags import FLAGS, Scope
 from setwise.errors import InputError
 
 
@@ -86,7 +87,8 @@ def command(
 
     if validation_targets and not validation:
         raise InputError("--validation-targets holds the targets of --validation. Give that file too.")
-    shared = {key: value for key, value in reading.items() if key not in ROLE_FLAGS}
+    for_both = {"tables", "cutoff", "skip_unlabelled", *(flag.name for flag in FLAGS if flag.scope is Scope.SPELLING)}
+    shared = {key: value for key, value in reading.items() if key in for_both}
     summary = fit_files(
         data,
         output,

@@ -5,6 +5,7 @@ import typer
 
 from setwise._cli._common import Data, Device, Json, ModelFile, Threads, print_json, use_threads
 from setwise._cli._data import with_reader_flags
+from setwise._schema.flags import files_beside
 
 Output = Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="The CSV or Parquet file to write.")]
 EscapeFormulas = Annotated[
@@ -32,7 +33,7 @@ def command(
 ) -> None:
     """Write one prediction for each set, or for each row if the model was fitted with --per-element."""
     from setwise._build.write import check_table_path, write_predictions
-    from setwise._files import check_output, files_beside
+    from setwise._files import check_output
     from setwise._reading.read import read_sets
     from setwise._render.terminal import counted, say
 

@@ -227,6 +227,7 @@ def _claims(sample: Sets) -> dict[type[ColumnKind], np.ndarray]:
     for k in np.setdiff1d(np.arange(len(sample.columns)), np.concatenate(list(places.values()))):
         column = sample.columns[k]
         raise InputError(
-            f"Column '{column.name}' is of the unknown kind '{column.kind}'. Use numeric, categorical, date or text."
+            f"Column '{column.name}' is of the unknown kind '{column.meaning or column.kind}'. "
+            "Use numeric, categorical, date or text."
         )
     return {kind: found for kind, found in places.items() if len(found)}

@@ -2,13 +2,39 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import polars as pl
 
 from setwise._arrays import Array, Segments
+from setwise._build.cells import sample_of
 from setwise._columns.names import Name, Named, Names, labels, named, phrase
 from setwise._sets import Column, Roles, Sets
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a kind is shown of a column that no flag names.
+
+    Attributes:
+        spelling: How the cells are written: as ``numbers``, ``dates``, ``words``, or typed ``categories``.
+        cells: The cells as the source has them, or only the distinct ones. They stand for ``n_cells`` that are given.
+    """
+
+    spelling: str
+    cells: pl.Series
+    n_cells: int
+
+    @cached_property
+    def distinct(self) -> pl.Series:
+        return self.cells.drop_nulls().unique(maintain_order=True)
+
+    @property
+    def sample(self) -> pl.Series:
+        """Some distinct cells from all over the column."""
+        return sample_of(self.distinct)
 
 
 @dataclass(frozen=True)
@@ -101,10 +127,22 @@ class ColumnKind:
     # Where its features stand among those of other kinds. Numbers must come first.
     order: ClassVar[int] = 100
 
+    # The data flag that names its columns, and the `Column.kind` and `Column.meaning` that they then have.
+    flag: ClassVar[str] = ""
+    holds: ClassVar[str] = "numeric"
+    meaning: ClassVar[str] = ""
+    # What the user is told that a recognised column holds, if that is worth a word.
+    recognised_as: ClassVar[str] = ""
+
     @staticmethod
-    def claims(column: Column, roles: Roles) -> bool:
-        """Return whether a column is of this kind."""
-        raise NotImplementedError
+    def recognises(evidence: Evidence) -> bool:
+        """Return whether a column that no flag names is of this kind. One that no kind recognises holds categories."""
+        return False
+
+    @classmethod
+    def claims(cls, column: Column, roles: Roles) -> bool:
+        """Return whether the kind makes features of a column. Several kinds may."""
+        return (column.kind, column.meaning) == (cls.holds, cls.meaning)
 
     @staticmethod
     def settle(column: Column, cells: np.ndarray, sets: Segments) -> Column:

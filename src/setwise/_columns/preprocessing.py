@@ -12,6 +12,7 @@ from setwise._columns.kind import Cells
 from setwise._columns.scaling import SummaryScales
 from setwise._columns.view import TableView, View, summary_layout, summary_of
 from setwise._records import record
+from setwise._schema.schema import MAIN
 from setwise._sets import Sets
 from setwise.errors import InputError
 
@@ -19,7 +20,6 @@ _CHUNK_ROWS = 32_768
 _CHUNK_CELLS = 2_000_000
 _LARGEST = 1e150
 _MANY_SETS = 50
-MAIN = ""
 
 
 @record("preprocessing", "tables scales")

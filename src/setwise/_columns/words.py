@@ -10,6 +10,7 @@ import polars as pl
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 WORD = rf"{_UNSPACED}|[\w--{_UNSPACED}]+"
 PIECE = 4
+_LETTERS_A_WORD = 2.5  # In scripts that put no spaces between words: about 1.6 in Chinese, and 4 in Thai.
 MOST_WORDS = 2_000
 RULE = (
     f"Normalise the text to NFKC and lower case. Its words are the first {MOST_WORDS} matches of 'pattern'. The tokens "
@@ -49,3 +50,17 @@ def counts_of(texts: Sequence[str], kind: str, vocabulary: Sequence[str]) -> Any
     found = terms_of(texts, kind).join(known, on="term")
     text, token, count = (found[name].to_numpy().astype(np.int64) for name in ("text", "token", "count"))
     return csr_array((count, (text, token)), shape=(len(texts), len(vocabulary))).sorted_indices()
+
+
+def is_free_text(sample: pl.Series, n_distinct: int, n_cells: int) -> bool:
+    """Whether a column holds phrases that seldom recur, judged on a ``sample`` of its distinct cells.
+
+    "Strongly agree" in five variants is a category. So is "BAKED SWEET GOODS" among 300 that recur a thousand times.
+    """
+    unspaced = rf"{_UNSPACED}|\p{{Tibetan}}"
+    spaced = int(sample.str.replace_all(unspaced, " ").str.count_matches(r"\S*\p{L}\S*").sum())
+    words = (spaced + int(sample.str.count_matches(unspaced).sum()) / _LETTERS_A_WORD) / max(len(sample), 1)
+    repeats = n_cells / max(n_distinct, 1)
+    if words >= 5:
+        return n_distinct >= 20 or repeats < 2
+    return words >= 2 and n_distinct >= 20 and (repeats <= 20 or n_distinct >= 1000)

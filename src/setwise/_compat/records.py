@@ -8,15 +8,28 @@ from collections.abc import Callable
 from typing import Any
 
 from setwise._records import build_record
+from setwise._schema.schema import Schema
 
 
 def _model(first_release: bool = False, **fields: Any) -> Any:
-    return build_record("model", fields)
+    return build_record("model", _with_schema(**fields))
+
+
+def _exported(**fields: Any) -> Any:
+    return build_record("exported", _with_schema(**fields))
+
+
+def _with_schema(roles: Any, **fields: Any) -> dict[str, Any]:
+    """Format 2 kept the columns and roles with each table's features, and no flag on how cells are spelled."""
+    tables = {name: (table.columns, table.roles) for name, table in fields["preprocessing"].tables.items()}
+    classes = tuple(label for label in fields["task"].labels if isinstance(label, str))
+    return fields | {"schema": Schema.of_elements(tables, classes=classes)}
 
 
 # Each takes the old record's fields as keywords, and returns today's object.
 MIGRATIONS: dict[str, Callable[..., Any]] = {
     "model": _model,
+    "exported": _exported,
 }
 
 

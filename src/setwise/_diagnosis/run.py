@@ -11,11 +11,11 @@ from setwise._diagnosis.questions import ASK
 from setwise._diagnosis.results import QUESTIONS, Diagnosis, Finding
 from setwise._diagnosis.scorer import FoldScorer, OutOfTime
 from setwise._files import PathLike, check_output
+from setwise._schema.findings import warn_of
 from setwise._search.pool.pool import Pool
 from setwise._sources.arrays import as_sets
 from setwise._tasks.registry import guess_task
 from setwise._tasks.targets import target_of
-from setwise._training.audit import announce
 from setwise._training.control import controlled
 from setwise._training.options import Options
 from setwise._training.samples import sample_of
@@ -73,8 +73,7 @@ def diagnose(
         Pool(control) as pool,
     ):
         problem = make_problem(sets[sample], target[sample], task, seed)
-        # The reader has warned of the columns of a table, and what remains is about copies.
-        announce(problem.findings, sets[sample] if y is None and sets.roles.set else None)
+        warn_of(finding for finding in problem.findings if finding not in sets.findings)
         scorer, n_groups = FoldScorer(problem, pool, min_gain), len(np.unique(problem.training.truth.groups))
         asked = [key for key in ASK if key in questions]
         ends = np.cumsum([0] + [ASK[key][1] * len(scorer.splits) for key in asked])

@@ -22,25 +22,18 @@ from setwise._model.inputs import is_table
 from setwise._reading.read import read_sets
 from setwise._reports.importance import Importance
 from setwise._reports.verdict import show_summary
+from setwise._schema.flags import DataFlags, Scope, given_flags
 from setwise._sets import Sets
 from setwise._sources.arrays import as_sets
-from setwise._sources.names import Names
 from setwise._tasks.classification import one_label_each
 from setwise._tasks.targets import answers_of, by_id, checked_sample_weights, source_order, target_names, without_strays
 from setwise._tasks.task import ClassWeight
 from setwise._training.options import Options
 from setwise.errors import InputError, SetwiseWarning, check_word
 
-# The estimators' keywords that go to `read_sets`.
-_DATA_FLAGS = (
-    *("set", "target", "targets", "weight", "group", "positions", "categorical", "ignore", "dates", "date_format"),
-    *("text", "time", "tables", "cutoff", "per_element", "sample_weight", "features", "skip_unlabelled"),
-    "momentum",
-)
-
 
 @dataclass(repr=False, eq=False)
-class _SetEstimator(BaseEstimator):
+class _SetEstimator(DataFlags, BaseEstimator):
     model: str = "auto"
     _: KW_ONLY
     metric: str | None = None
@@ -62,25 +55,6 @@ class _SetEstimator(BaseEstimator):
     device: str = "cpu"
     random_state: Any = 0
     verbose: bool = True
-    set: Names = None
-    target: Names = None
-    targets: Any = None
-    weight: str | None = None
-    group: str | None = None
-    positions: Names = None
-    categorical: Names = None
-    ignore: Names = None
-    dates: Names = None
-    date_format: str | None = None
-    text: Names = None
-    time: Names = None
-    tables: Any = None
-    cutoff: Any = None
-    per_element: bool = False
-    sample_weight: str | None = None
-    features: Names = None
-    skip_unlabelled: bool = False
-    momentum: Names = None
 
     def fit(
         self,
@@ -118,15 +92,15 @@ class _SetEstimator(BaseEstimator):
             if validation is not None:
                 other, answers = validation if isinstance(validation, tuple) else (validation, None)
                 like = {"like": sets, "target": sets.roles.target if answers is None else None, "tables": self.tables}
-                like |= {"cutoff": self.cutoff, "date_format": self.date_format}
-                like |= {"skip_unlabelled": self.skip_unlabelled}
+                like |= {"cutoff": self.cutoff, "skip_unlabelled": self.skip_unlabelled}
+                like |= given_flags(self, Scope.SPELLING)
                 other = with_boolean_target(read_sets(other, **like), other) if is_table(other) else as_sets(other)
                 held_out = without_strays(other, answers), answers
             given.append(self._checked(answers_of(sets, y)[0]))
             if y is not None and (sets.roles.per_element or not np.array_equal(given[0], np.asarray(sets.target))):
                 # A column of the table is not what this model predicts.
                 sets = sets._with(roles=replace(sets.roles, target=target_names(sets, y)))
-            return Data(sets, y, sample_weight, groups, held_out, is_table(X))
+            return Data(sets, y, sample_weight, groups, held_out)
 
         self.model_ = fit(
             read,
@@ -166,7 +140,7 @@ class _SetEstimator(BaseEstimator):
     def fit_transform(self, X: Any, y: ArrayLike | None = None, **fitting: Any) -> np.ndarray:
         """Fit, and return the vectors of the same sets."""
         self.fit(X, y, **fitting)
-        sets = without_strays(self._read(X, False), y) if is_table(X) else X
+        sets = without_strays(self._read(X, {}), y) if is_table(X) else X
         if isinstance(sets, Sets) and not sets.roles.per_element and by_id(y, sets, "y") is not y:
             warnings.warn(
                 "The vectors are in the order of the sets, and y is in another. A pipeline's next step pairs them by "
@@ -227,9 +201,7 @@ class _SetEstimator(BaseEstimator):
         self.model_.save(path)
 
     def _read(self, X: Any, more: Mapping[str, list[str]]) -> Sets:
-        flags = {
-            name: value for name in _DATA_FLAGS if (value := getattr(self, name)) is not None and value is not False
-        }
+        flags = given_flags(self)
         if is_table(X):
             flags = dict(with_usual_targets(with_columns(flags, more), getattr(self, "task", None)))
             return with_boolean_target(read_sets(X, **flags), self.targets, X)

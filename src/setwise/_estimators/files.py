@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from setwise._estimators.fit import Data, Files, fit, with_columns
-from setwise._files import files_beside
 from setwise._infer.roles import with_usual_targets
 from setwise._model.summary import FitSummary
 from setwise._reading.read import read_sets
+from setwise._schema.flags import files_beside
 from setwise._training.options import Options
 from setwise._training.processes import launched_group
 from setwise.errors import InputError
@@ -32,7 +32,7 @@ def fit_files(
     def read(more: Mapping[str, list[str]]) -> Data:
         sets = read_sets(data, **with_usual_targets(with_columns(reading, more), others.get("task")))
         if validation is None or not sets.roles.target:
-            return Data(sets, just_read=True)
+            return Data(sets)
         try:
             held_out = read_sets(validation, like=sets, target=sets.roles.target, **validation_reading)
         except InputError as error:
@@ -41,7 +41,7 @@ def fit_files(
                     f"{error} --targets serves only the training sets: --validation-targets is for the others.",
                 )
             raise
-        return Data(sets, validation=(held_out, None), just_read=True)
+        return Data(sets, validation=(held_out, None))
 
     inputs = [data, validation, *files_beside(reading), *files_beside(validation_reading)]
     files = Files(output, report, f"{output}.checkpoint", resume, inputs)

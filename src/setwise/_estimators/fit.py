@@ -16,16 +16,16 @@ from setwise._model.model import Model
 from setwise._render.terminal import say
 from setwise._reports.spreads import calibrate
 from setwise._reports.verdict import summarise_fit
+from setwise._schema.findings import warn_of
 from setwise._search.checkpoint import load_checkpoint, resumed
 from setwise._search.ledger import Checkpoint, Ledger, fingerprint
 from setwise._search.plan import check_options, make_plan
 from setwise._search.portfolio import DEFAULT_BUDGET
 from setwise._search.search import Search, search
-from setwise._sets import Sets
+from setwise._sets import Sets, schema_of
 from setwise._tasks.registry import guess_task, task_advice
 from setwise._tasks.targets import answers_of
 from setwise._tasks.task import ClassWeight
-from setwise._training.audit import announce
 from setwise._training.control import controlled
 from setwise._training.options import Options
 from setwise._training.problem import Problem
@@ -43,7 +43,6 @@ class Data:
     sample_weight: ArrayLike | None = None
     groups: ArrayLike | None = None
     validation: tuple[Sets, ArrayLike | None] | None = None
-    just_read: bool = False  # Whether this fit read the sets, so that the reader's warnings need no repeating.
 
 
 @dataclass(frozen=True)
@@ -114,7 +113,7 @@ def fit(
             split=options.split,
             effort=float(np.clip(2 * (options.budget or DEFAULT_BUDGET) / DEFAULT_BUDGET, 1, 20)),
         )
-        announce(problem.findings if leads else (), sets if data.just_read else None)
+        warn_of((finding for finding in problem.findings if leads and finding not in sets.findings), stacklevel=3)
         if stored and checkpoint:
             state, problem = resumed(stored, checkpoint, problem, options)
         else:
@@ -123,7 +122,16 @@ def fit(
         summary, predicted, decided = summarise_fit(found)
         constant = problem.task.link(np.mean([member.value for member in found.members("constant")], axis=0))
         factors = found.choice.factors["model"]
-        model = Model(sets.roles, summary, problem.task, problem.preprocessing, found.parts(), constant, factors)
+        classes = tuple(label for label in problem.task.labels if isinstance(label, str))
+        model = Model(
+            replace(schema_of(sets), classes=classes),
+            summary,
+            problem.task,
+            problem.preprocessing,
+            found.parts(),
+            constant,
+            factors,
+        )
         if calibration := calibrate(found, predicted):
             model = replace(model, _spreads=calibration.spreads)
         if not leads:

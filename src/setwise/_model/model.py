@@ -19,7 +19,8 @@ from setwise._model.parts import Fitted, Part, blended
 from setwise._model.predictor import ExtraOutput, Predictor
 from setwise._model.summary import FitSummary
 from setwise._records import record, save_tree
-from setwise._sets import Roles, Sets
+from setwise._schema.schema import Schema
+from setwise._sets import Sets
 from setwise._tasks.intervals import Spread
 from setwise._tasks.task import Task
 from setwise._training.control import checked_device
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 3
 
 
-@record("model", "roles summary task preprocessing parts constant class_factors spreads")
+@record("model", "schema summary task preprocessing parts constant class_factors spreads")
 @dataclass(frozen=True, repr=False, eq=False)
 class Model(Predictor):
     """A fitted model, as `load` returns it and as an estimator holds it in ``model_``.
@@ -44,11 +45,11 @@ class Model(Predictor):
     A model fitted with ``per_element`` gives one result for each row, in the order of the input.
 
     Attributes:
-        roles: The parts that the training table's columns played.
+        schema: How the training data was read, and how new data is.
         summary: The held-out scores, and what was chosen.
     """
 
-    roles: Roles
+    schema: Schema
     summary: FitSummary
     _task: Task
     _preprocessing: Preprocessing
@@ -116,7 +117,7 @@ class Model(Predictor):
 
     @property
     def _fitted(self) -> Fitted:
-        return Fitted(self.roles, self._task, self._preprocessing, self._parts, self._class_factors, self._constant)
+        return Fitted(self.schema, self._task, self._preprocessing, self._parts, self._class_factors, self._constant)
 
     def __repr__(self) -> str:
         return f"Model({self.task}, {self.summary.model}, {len(self.columns)} columns)"

@@ -11,6 +11,7 @@ from setwise._columns.view import View
 from setwise._learners import registry  # noqa: F401  A file may hold the members of any learner.
 from setwise._learners.learner import Member
 from setwise._records import record
+from setwise._schema.schema import Schema
 from setwise._sets import Roles
 from setwise._tasks.task import Task
 
@@ -34,12 +35,16 @@ class Part:
 class Fitted:
     """What a `Model` computes with, as its export is given it."""
 
-    roles: Roles
+    schema: Schema
     task: Task
     preprocessing: Preprocessing
     parts: tuple[Part, ...]
     class_factors: np.ndarray
     constant: np.ndarray
+
+    @property
+    def roles(self) -> Roles:
+        return self.preprocessing.main.roles
 
 
 def blended(parts: Sequence[Part], task: Task, view: View, *, export: bool = False) -> Array:

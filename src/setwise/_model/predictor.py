@@ -15,6 +15,7 @@ from setwise._model import decisions
 from setwise._model.inputs import is_table
 from setwise._model.summary import Evaluation
 from setwise._reading.read import read_sets
+from setwise._schema.schema import Schema
 from setwise._sets import Column, Roles, Sets
 from setwise._sources.arrays import as_sets
 from setwise._tasks.targets import (
@@ -35,11 +36,16 @@ ExtraOutput = Callable[[View, np.ndarray], np.ndarray]
 class Predictor:
     """A subclass has these attributes, and says in `_predicted` how a chunk of sets is computed."""
 
-    roles: Roles
+    schema: Schema
     _task: Task
     _preprocessing: Preprocessing
     _constant: np.ndarray
     _class_factors: np.ndarray
+
+    @property
+    def roles(self) -> Roles:
+        """The parts that the training table's columns played."""
+        return self._preprocessing.main.roles
 
     @property
     def task(self) -> str:

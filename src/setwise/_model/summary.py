@@ -63,7 +63,7 @@ class Evaluation:
 
 @record(
     "fit_summary",
-    "task metric n_sets scores positive_class blend winner verdict method optimistic complete sizes warnings",
+    "task metric n_sets scores positive_class blend winner verdict method optimistic complete sizes warnings findings",
 )
 @dataclass(frozen=True)
 class FitSummary(Evaluation):
@@ -81,6 +81,7 @@ class FitSummary(Evaluation):
             An ``integer`` network adds the ``bits`` that it stores, its number of ``inputs``, the formats of its
             ``layers``, the ``max_size`` for which they are proven, and its ``operations``.
         warnings: What the audit found: leaks, and reasons to trust the scores less.
+        findings: The same as data: each one's ``code``, ``outcome``, ``place``, ``figures`` and ``message``.
     """
 
     blend: dict[str, float]
@@ -91,6 +92,7 @@ class FitSummary(Evaluation):
     complete: bool
     sizes: dict[str, dict[str, Any]] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    findings: tuple[dict[str, Any], ...] = ()
 
     @property
     def model(self) -> str:
@@ -137,5 +139,6 @@ class FitSummary(Evaluation):
         ]
 
     def to_dict(self) -> dict[str, Any]:
-        names = ("model", "blend", "winner", "verdict", "method", "optimistic", "complete", "sizes", "warnings")
+        names: tuple[str, ...] = ("model", "blend", "winner", "verdict", "method", "optimistic", "complete", "sizes")
+        names += ("warnings", "findings")
         return super().to_dict() | {name: getattr(self, name) for name in names}

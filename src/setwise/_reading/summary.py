@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from setwise._build.identity import identity_columns
-from setwise._reading.read import read_explained
+from setwise._reading.read import read_sets
 from setwise._render.terminal import print_table, say
 from setwise._schema.quoting import listed
 from setwise._sets import Column, Roles, Sets
@@ -31,6 +31,7 @@ class Summary:
     targets: list[dict[str, Any]]
     guesses: list[str]
     warnings: list[str]
+    findings: list[dict[str, Any]]
     tables: dict[str, dict[str, Any]]
     cutoffs: dict[str, Any] | None
 
@@ -90,12 +91,13 @@ def _show_columns(columns: list[dict[str, Any]], time: str | None) -> None:
 
 def summarise(source: Any, **options: Any) -> Summary:
     """Read ``source`` with the keywords of `read_sets`, and describe the result."""
-    sets, reading = read_explained(source, **options)
-    reading.warn()
+    sets = read_sets(source, **options)
+    joins = {finding.figures["table"]: finding.figures for finding in sets.findings if finding.code == "joined"}
+    told = [finding for finding in sets.findings if finding.code != "joined"]
     target = sets._stored.row_target if sets.roles.per_element else sets.target
     targets = [] if target is None else list(target.reshape(len(target), len(sets.roles.target)).T)
     tables = {
-        name: dict(zip(("ids", "matched"), reading.matches[name], strict=True))
+        name: {"ids": joins[name]["ids"], "matched": joins[name]["matched"]}
         | {"rows": len(table._stored.values), "sizes": _sizes(table), "time": table.roles.time}
         | {"columns": _columns(table)}
         for name, table in sets.tables.items()
@@ -109,8 +111,9 @@ def summarise(source: Any, **options: Any) -> Summary:
         groups=None if sets.groups is None else len(np.unique(sets.groups)),
         columns=_columns(sets),
         targets=[_target(name, cells) for name, cells in zip(sets.roles.target, targets, strict=True)],
-        guesses=reading.guesses,
-        warnings=reading.doubts,
+        guesses=[str(finding) for finding in told if not finding.rule.warn],
+        warnings=[str(finding) for finding in told if finding.rule.warn],
+        findings=[finding.to_dict() for finding in told],
         tables=tables,
         cutoffs=None if sets.cutoffs is None else _cutoffs(sets, np.unique(sets.cutoffs)),
     )

@@ -6,16 +6,15 @@ import numpy as np
 from scipy.special import stdtrit
 
 from setwise._arrays import Segments
-from setwise._audit.copies import EQUAL
 from setwise._learners.integer.formats import size_of
 from setwise._learners.networks.size import network_size
 from setwise._model.summary import FitSummary
 from setwise._render.terminal import print_table, say
+from setwise._schema.findings import Finding
 from setwise._search.blend import Chooser
 from setwise._search.portfolio import BASELINES
 from setwise._search.search import Search
 from setwise._tasks.metrics import Score, summarise
-from setwise._tasks.task import THIN
 
 
 def summarise_fit(found: Search) -> tuple[FitSummary, np.ndarray, np.ndarray]:
@@ -48,6 +47,9 @@ def summarise_fit(found: Search) -> tuple[FitSummary, np.ndarray, np.ndarray]:
     doubts = task.doubts(
         truth, predictions["model"][0], problem.training.truth, "rows" if problem.per_element else "sets"
     )
+    findings = [*problem.training.source.sets.findings, *problem.findings]
+    findings += [Finding("thin_estimate", figures={"reason": reason}) for reason in doubts]
+    told = {str(finding): finding.without_examples() for finding in findings if finding.rule.warn}
     summary = FitSummary(
         task=task.name,
         metric=task.metric,
@@ -61,7 +63,8 @@ def summarise_fit(found: Search) -> tuple[FitSummary, np.ndarray, np.ndarray]:
         optimistic=optimistic or problem.optimistic,
         complete=found.complete,
         sizes=_sizes(found),
-        warnings=(*(finding for finding in problem.findings if not finding.startswith(EQUAL)), *doubts),
+        warnings=tuple(map(str, told.values())),
+        findings=tuple(finding.to_dict() for finding in told.values()),
     )
     return summary, *predictions["model"]
 
@@ -120,9 +123,9 @@ def show_summary(summary: FitSummary) -> None:
         say(note, style="dim")
     say(summary.choice)
     say(summary.verdict, style="bold")
-    for warning in summary.warnings:
-        if warning.startswith(THIN):  # The others were raised before training began.
-            say(f"Warning: {warning}", style="yellow")
+    for finding in summary.findings:
+        if finding["code"] == "thin_estimate":  # The others were raised before training began.
+            say(f"Warning: {finding['message']}", style="yellow")
 
 
 def _verdict(gain: Score, rival: str, metric: str, errors: float) -> str:
@@ -152,7 +155,7 @@ def _method(found: Search, optimistic: bool, dropped: list[str]) -> str:
         text += " The final model was then trained on all periods." if found.refits else ""
     if len(problem.sample) < len(problem.training.source.sets):
         text += f" All learners but networks were fitted on a sample of {len(problem.sample):,} sets."
-    text += "".join(f" {finding}" for finding in problem.findings if finding.startswith(EQUAL))
+    text += "".join(f" {finding}" for finding in problem.findings if finding.code == "equal_sets")
     if dropped:
         text += f" Dropped after the first folds, and scored on those alone: {', '.join(dropped)}."
     if problem.optimistic:

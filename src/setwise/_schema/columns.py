@@ -4,8 +4,12 @@ from dataclasses import dataclass
 
 from setwise._records import record
 
+# Missing wherever they stand. Case matters here: Na is sodium.
+MISSING_LABELS = ("", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "null", "NULL", "Null", "?", "#N/A", "<NA>", "\\N")
+MISSING_CATEGORIES = (*MISSING_LABELS, "None")
 
-@record("column", "name kind categories date_format day_first hashed")
+
+@record("column", "name kind categories date_format day_first hashed meaning")
 @dataclass(frozen=True)
 class Column:
     """One feature column, and what its cells in `Sets.values` mean.
@@ -17,6 +21,7 @@ class Column:
         date_format: The ``strftime`` format by which dates were read, if one was given.
         day_first: Whether 01/02/2024 was read as the first of February; None if no date was written so.
         hashed: Whether the categories were too many to list. They are then buckets, called ``#0``, ``#1``, ...
+        meaning: What such cells stand for, where a kind of column knows more than that they are numbers or words.
     """
 
     name: str
@@ -25,6 +30,7 @@ class Column:
     date_format: str | None = None
     day_first: bool | None = None
     hashed: bool = False
+    meaning: str = ""
 
 
 @record("roles", "set target weight group positions time cutoff sample_weight per_element momentum")

@@ -1,10 +1,11 @@
 """`Schema`: all that `fit` was told or decided about the data, and all that `predict` needs to read more of it."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 from setwise._records import record
-from setwise._schema.columns import Column, Roles
+from setwise._schema.columns import MISSING_CATEGORIES, Column, Roles
 from setwise._schema.question import Question
 
 # The name of the entity's table where that is DATA itself, and no table of a database.
@@ -37,7 +38,7 @@ class TableSchema:
     links: tuple[Link, ...] = ()
 
 
-@record("schema", "tables entity question horizon reading left_out")
+@record("schema", "tables entity question horizon reading classes left_out")
 @dataclass(frozen=True)
 class Schema:
     """A table of elements is the entity `MAIN`, whose key is its set columns. Each further table has one link, to it.
@@ -47,6 +48,7 @@ class Schema:
         entity: The table whose key names the sets.
         horizon: How far a target looks ahead from its cutoff, as the user wrote it.
         reading: The flags that the user gave on how cells are spelled, which hold for new data too.
+        classes: The labels of a target that holds words. None of them means missing.
         left_out: The reason for each column that is not used, as ``COL``, or ``TABLE.COL`` in a named table.
     """
 
@@ -55,4 +57,21 @@ class Schema:
     question: Question | None = None
     horizon: str | None = None
     reading: dict[str, Any] = field(default_factory=dict)
+    classes: tuple[str, ...] = ()
     left_out: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of_elements(cls, tables: Mapping[str, tuple[tuple[Column, ...], Roles]], **fields: Any) -> Self:
+        """Return the schema of a table of elements and its further tables, given the columns and roles of each."""
+        described = {}
+        for name, (columns, roles) in tables.items():
+            bare = tuple(map(_without_cells, columns))
+            if name == MAIN:
+                described[name] = TableSchema(bare, roles, key=roles.set)
+            else:
+                described[name] = TableSchema(bare, roles, links=(Link(roles.set, MAIN),))
+        return cls(described, **fields)
+
+
+def _without_cells(column: Column) -> Column:
+    return replace(column, categories=tuple(word for word in MISSING_CATEGORIES if word in column.categories))

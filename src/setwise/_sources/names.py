@@ -7,13 +7,13 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import chain
 
+from setwise._schema.flags import Names
 from setwise._schema.quoting import listed, shown
 from setwise._sources.limits import check_columns
 from setwise.errors import InputError
 
-Names = str | int | Sequence[str | int] | None
-
 USUAL_SETS = ("set_id", "set", "bag_id", "bag")
+USUAL_TARGETS = ("target", "label")
 # What pandas, R and spreadsheets leave in place of a name.
 _UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__|\.\.\.\d+")
 _MADE_UP = re.compile(r"unnamed_\d+")
@@ -134,7 +134,7 @@ def find_anywhere(tables: Sequence[tuple[str, Finder]], names: Names, purpose: s
     finders = [finder for _, finder in tables]
     shares: list[list[str]] = [[] for _ in tables]
     for name in min((finder.split(names) for finder in finders), key=len):
-        found = [[name] * (name in finder.names) for finder in finders]
+        found = [[name] if name in finder.names else [] for finder in finders]
         if not any(found):
             found = [finder.matches(name) for finder in finders]
         if not any(found):

@@ -1,6 +1,5 @@
 """What each format hands to the rest of the reader: named columns, loaded on request, one row per element."""
 
-import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -9,8 +8,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from setwise._sets import Roles
-from setwise.errors import InputError, SetwiseError, SetwiseWarning
+from setwise._schema.columns import Roles
+from setwise._schema.findings import Findings
+from setwise._schema.quoting import listed
+from setwise._sources.names import USUAL_SETS, Finder
+from setwise.errors import InputError, SetwiseError
 
 # Two columns that a loaded frame may carry besides the user's. No cleaned name starts with a space.
 ROW = " row"  # The row of the source that this one came from, where that is not its position.
@@ -23,7 +25,7 @@ Place = Callable[[int], str]  # Says where the row with this index is.
 
 @dataclass
 class Reading:
-    """The reader options of one call (see `read_sets`), and what was guessed and doubted on the way."""
+    """The reader options of one call (see `read_sets`), and what was found on the way."""
 
     format: str | None = None
     separator: str | None = None
@@ -35,28 +37,11 @@ class Reading:
     missing: tuple[str, ...] = ()
     padding: float | None = None
     date_format: str | None = None
-    version_1: bool = False  # Type columns as the release that wrote format 1 did, for its checkpoints.
     expected: tuple[str, ...] = ()  # Names that the caller gave for the set column: a row with one is a header.
-    takes_vectors: bool = False  # False for a model that has no vector among its columns.
+    takes_vectors: bool = True  # False for a model that has no vector among its columns.
     array_width: int = 0  # The number of a model's columns, if they are those of a bare array.
-    guesses: list[str] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
-    blanked: dict[str, str] = field(default_factory=dict)  # For a target, a word in it that was taken for missing.
-    matches: dict[str, tuple[int, int]] = field(default_factory=dict)  # A further table's ids, and how many matched.
+    findings: Findings = field(default_factory=Findings)
     cleanup: ExitStack = field(default_factory=ExitStack)  # Closed when the call ends.
-
-    def guess(self, text: str) -> None:
-        if text not in self.guesses:
-            self.guesses.append(text)
-
-    def doubt(self, text: str) -> None:
-        if text not in self.doubts:
-            self.doubts.append(text)
-
-    def warn(self) -> None:
-        """Raise the doubts as warnings, on the line that called the reader."""
-        for text in self.doubts:
-            warnings.warn(text, SetwiseWarning, stacklevel=3)
 
 
 def row_place(row: int) -> str:
@@ -85,7 +70,7 @@ class Table:
         categorical: Columns that the format declares categorical.
         dates: Columns that the format declares dates, each with its ``strftime`` format or None.
         strings: Columns that the format declares words, whatever they look like.
-        suspects: Columns that are seldom meant as features, and the reason, for a warning if they become features.
+        suspects: Columns that are seldom meant as features, each with the code of the finding that says why.
         optional: Columns that are features only if asked for by name.
         nested: Whether the source has one entry a set.
         numbered: Whether its first column is `DEFAULT_SET`, made up by counting those entries.
@@ -111,7 +96,7 @@ class Table:
     categorical: tuple[str, ...] = ()
     dates: dict[str, str | None] = field(default_factory=dict)
     strings: tuple[str, ...] = ()
-    suspects: tuple[tuple[str, ...], str] = ((), "")
+    suspects: dict[str, str] = field(default_factory=dict)
     optional: tuple[str, ...] = ()
     nested: bool = False
     numbered: bool = False
@@ -128,13 +113,16 @@ class Table:
     matrix: Matrix | None = None
     release: Callable[[], object] = lambda: None
 
-
-class UnevenListsError(InputError):
-    """Two lists in one entry of a nested table differ in length."""
-
-
-class RepeatedIdError(InputError):
-    """Two entries of a nested table have one id."""
+    def usual_set(self) -> tuple[str, ...]:
+        """Return the columns by which the format names sets, or else the column that has one of the usual names."""
+        finder = Finder(self.names, self.source)
+        names = self.defaults.set or tuple(filter(None, map(finder.get, USUAL_SETS)))[:1]
+        if not names:
+            raise InputError(
+                f"Which column of {self.source} says what set a row belongs to? Pass --set. "
+                f"Its columns are {listed(self.names, 12)}."
+            )
+        return names
 
 
 def select(frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:

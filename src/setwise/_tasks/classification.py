@@ -11,7 +11,7 @@ from setwise._arrays import Array, Segments
 from setwise._build.align import match_labels
 from setwise._records import record
 from setwise._tasks.losses import Loss, Softmax, softmax
-from setwise._tasks.task import THIN, ClassWeight, Task, WeightedTargets
+from setwise._tasks.task import ClassWeight, Task, WeightedTargets
 from setwise.errors import InputError, LimitError, SetwiseWarning, check_word
 
 MOST_CLASSES = 1000
@@ -226,7 +226,7 @@ class Choice(Classification):
 
 
 def too_few(unit: str, count: str) -> str:
-    return f"{THIN} too few {unit}: {count}. Fresh sets may score far outside the standard error. {_MORE}"
+    return f"too few {unit}: {count}. Fresh sets may score far outside the standard error. {_MORE}"
 
 
 def is_binary(target: np.ndarray) -> bool:

@@ -10,7 +10,7 @@ from setwise._arrays import Array
 from setwise._records import record
 from setwise._tasks.losses import Absolute, Deviance, Loss, Squared
 from setwise._tasks.metrics import TINY, TWEEDIE_POWER, deviance
-from setwise._tasks.task import THIN, ClassWeight, Task, WeightedTargets
+from setwise._tasks.task import ClassWeight, Task, WeightedTargets
 from setwise.errors import InputError
 
 _LOSSES = {"mae": Absolute(), "poisson": Deviance(1), "tweedie": Deviance(TWEEDIE_POWER)}
@@ -78,9 +78,7 @@ class Regression(Task):
     def doubts(self, truth: WeightedTargets, predicted: np.ndarray, training: WeightedTargets, unit: str) -> list[str]:
         """A few held-out sets may miss the tail altogether, so the training targets are looked at too."""
         if len(truth.y) < _LEAST_SETS:
-            return [
-                f"{THIN} too few {unit} ({len(truth.y)}) to trust its standard error. Raise --members, or add sets."
-            ]
+            return [f"too few {unit} ({len(truth.y)}) to trust its standard error. Raise --members, or add sets."]
         constant = np.broadcast_to(self.constant(training.y, training.weights), training.y.shape)
         looks = [("loss", "held-out", self.losses(predicted, truth.y) * truth.weights)]
         if len(truth.y) < min(len(training.y) / 2, _ENOUGH_FOR_TAIL):
@@ -90,7 +88,7 @@ class Regression(Task):
             if (worst := np.sort(losses)[-few:].sum()) > _MOST_FROM_FEW * losses.sum() > 1e-9:
                 cure = "" if self.metric == "mae" else " --metric mae, or the logarithm of the target, is steadier."
                 return [
-                    f"{THIN} too heavy a tail: {worst / losses.sum():.0%} of the {what} comes from {few} of the "
+                    f"too heavy a tail: {worst / losses.sum():.0%} of the {what} comes from {few} of the "
                     f"{len(losses):,} {where} {unit}, so fresh sets may score far outside the standard error.{cure}"
                 ]
         return []

@@ -13,8 +13,6 @@ from setwise.errors import InputError
 
 ClassWeight = str | Mapping[Any, float] | None
 
-THIN = "The estimate rests on"
-
 _DRAWS = 200
 _LEAST_GROUPS = 5
 _MOST_CELLS = 4_000_000
@@ -147,7 +145,7 @@ class Task:
     def doubts(
         self, truth: "WeightedTargets", predicted: np.ndarray, training: "WeightedTargets", unit: str
     ) -> list[str]:
-        """Return why held-out scores are less sure than their standard errors say, each starting with `THIN`.
+        """Return why held-out scores are less sure than their standard errors say, each as what they rest on.
 
         ``unit`` is what has a target: ``sets`` or ``rows``.
         """

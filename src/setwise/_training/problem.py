@@ -8,6 +8,7 @@ import numpy as np
 
 from setwise._columns.preprocessing import Preprocessing
 from setwise._columns.view import View
+from setwise._schema.findings import Finding
 from setwise._sets import rows_of
 from setwise._tasks.task import Task, WeightedTargets
 from setwise._training.folds import Folds, assign_folds, periods
@@ -68,7 +69,7 @@ class Problem:
     sample: np.ndarray
     by_set: WeightedTargets
     times: np.ndarray | None
-    findings: tuple[str, ...]
+    findings: tuple[Finding, ...]
     optimistic: bool
     seed: int
     given_groups: np.ndarray

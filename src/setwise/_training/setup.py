@@ -5,16 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from setwise._audit.copies import OPTIMISTIC, with_copies_together
+from setwise._audit.copies import with_copies_together
 from setwise._audit.leaks import find_leaks
+from setwise._audit.validation import shared_with_validation
 from setwise._columns.preprocessing import Preprocessing
+from setwise._schema.findings import Finding
 from setwise._sets import Sets, offsets_from_sizes
 from setwise._tasks.registry import TASKS, check_metric
 from setwise._tasks.regression import Regression
 from setwise._tasks.targets import answers_of, by_id, checked_groups, checked_sample_weights, target_names
 from setwise._tasks.task import ClassWeight, Task, WeightedTargets
 from setwise._training import samples
-from setwise._training.audit import shared_with_validation
 from setwise._training.problem import Labelled, Problem
 from setwise._training.source import Source
 from setwise.errors import InputError
@@ -64,10 +65,7 @@ def make_problem(
         find_leaks(sets, target if known is None else _for_every_row(target, known)),
     )
     if (negative := weights < 0).any():
-        findings.append(
-            f"{negative.sum():,} of the {len(sets):,} sample weights are negative. Training takes their absolute "
-            "values, and scores keep their signs."
-        )
+        findings.append(Finding("negative_weights", figures={"count": int(negative.sum()), "total": len(sets)}))
     if known is not None:
         task = task.for_rows(encoded, sets.set_index[known], 1 if sets.weights is None else sets.weights[known])
     given_groups = numbers
@@ -98,7 +96,7 @@ def make_problem(
         fitted.view(other[:1])  # Refuses sets that lack a table, a column or their cutoffs.
         held_out = _labelled(Source(other, fitted), theirs, mask, factors)
         findings += shared_with_validation(sets, other, named)
-    optimistic = any(OPTIMISTIC in finding for finding in findings)
+    optimistic = any(finding.code.startswith(("validation_", "copies_tie")) for finding in findings)
     return Problem(training, held_out, sample, by_set, times, tuple(findings), optimistic, seed, given_groups)
 
 

@@ -39,9 +39,11 @@ class Category(ColumnKind):
     varies: np.ndarray
 
     order = 30
+    flag = "categorical"
+    holds = "categorical"
 
-    @staticmethod
-    def claims(column: Column, roles: Roles) -> bool:
+    @classmethod
+    def claims(cls, column: Column, roles: Roles) -> bool:
         return column.kind == "categorical"
 
     @staticmethod

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from setwise._arrays import Array
-from setwise._columns.kind import Cells, ColumnKind
+from setwise._columns.kind import Cells, ColumnKind, Evidence
 from setwise._columns.names import joined, named, pairs
 from setwise._columns.scaling import or_zero
 from setwise._records import record
-from setwise._sets import Column, Roles
 
 DAY = 86_400.0
 _MOST_COMPARED = 4
@@ -19,10 +18,12 @@ _MOST_COMPARED = 4
 @dataclass(frozen=True, eq=False)
 class Date(ColumnKind):
     order = 40
+    flag = "dates"
+    holds = "date"
 
     @staticmethod
-    def claims(column: Column, roles: Roles) -> bool:
-        return column.kind == "date"
+    def recognises(evidence: Evidence) -> bool:
+        return evidence.spelling == "dates"
 
     def measures(self, cells: Cells) -> Array:
         """Return the weekday, hour, day of the month and month; the position; and the distances between the dates.

@@ -26,9 +26,10 @@ class Momentum(ColumnKind):
     """
 
     order = 70
+    flag = "momentum"
 
-    @staticmethod
-    def claims(column: Column, roles: Roles) -> bool:
+    @classmethod
+    def claims(cls, column: Column, roles: Roles) -> bool:
         return column.name in roles.momentum
 
     def measures(self, cells: Cells) -> Array:

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from setwise._columns.kind import Cells, ColumnKind
+from setwise._columns.kind import Cells, ColumnKind, Evidence
 from setwise._columns.names import Named, named
 from setwise._records import record
 from setwise._sets import Column, Roles
@@ -27,8 +27,12 @@ class Number(ColumnKind):
     order = 10
 
     @staticmethod
-    def claims(column: Column, roles: Roles) -> bool:
-        return column.kind == "numeric" and column.name not in (*roles.positions, *roles.momentum, roles.time)
+    def recognises(evidence: Evidence) -> bool:
+        return evidence.spelling == "numbers"
+
+    @classmethod
+    def claims(cls, column: Column, roles: Roles) -> bool:
+        return super().claims(column, roles) and column.name not in (*roles.positions, *roles.momentum, roles.time)
 
     @classmethod
     def fit(cls, columns: np.ndarray, sample: Cells) -> Self:

@@ -23,9 +23,10 @@ class Position(ColumnKind):
     surroundings: Surroundings | None = None
 
     order = 20
+    flag = "positions"
 
-    @staticmethod
-    def claims(column: Column, roles: Roles) -> bool:
+    @classmethod
+    def claims(cls, column: Column, roles: Roles) -> bool:
         return column.name in roles.positions
 
     @classmethod

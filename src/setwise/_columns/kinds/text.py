@@ -9,10 +9,10 @@ import numpy as np
 
 from setwise._arrays import Array, Segments, scatter, sparse_product
 from setwise._columns import words
-from setwise._columns.kind import Cells, ColumnKind, Tokens
+from setwise._columns.kind import Cells, ColumnKind, Evidence, Tokens
 from setwise._columns.names import Named, joined, labels, named, nothing
 from setwise._records import record
-from setwise._sets import Column, Roles
+from setwise._sets import Column
 
 _MOST_TOKENS = {"words": 30_000, "pieces": 20_000}
 _TOPICS, _TOPIC_WORDS, _TOPIC_TEXTS = 24, 5_000, 20_000
@@ -33,10 +33,15 @@ class Text(ColumnKind):
     topics: tuple[np.ndarray, ...]
 
     order = 60
+    flag = "text"
+    holds = "text"
+    recognised_as = "free text"
 
     @staticmethod
-    def claims(column: Column, roles: Roles) -> bool:
-        return column.kind == "text"
+    def recognises(evidence: Evidence) -> bool:
+        return evidence.spelling == "words" and words.is_free_text(
+            evidence.sample, len(evidence.distinct), evidence.n_cells
+        )
 
     @staticmethod
     def settle(column: Column, cells: np.ndarray, sets: Segments) -> Column:

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from setwise._arrays import Array
+from setwise._build.selection import UNDECIDED
 from setwise._columns.kind import Cells, ColumnKind
 from setwise._columns.names import Name, Named, each_named, joined, named
 from setwise._records import record
@@ -25,9 +26,11 @@ class Time(ColumnKind):
     windows: np.ndarray
 
     order = 50
+    flag = "time"
+    holds = UNDECIDED  # Dates or numbers.
 
-    @staticmethod
-    def claims(column: Column, roles: Roles) -> bool:
+    @classmethod
+    def claims(cls, column: Column, roles: Roles) -> bool:
         return column.name == roles.time
 
     @classmethod

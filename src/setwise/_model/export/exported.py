@@ -14,7 +14,8 @@ from setwise._files import PathLike
 from setwise._model.export.inputs import feeds
 from setwise._model.predictor import ExtraOutput, Predictor
 from setwise._records import record
-from setwise._sets import Roles, Sets
+from setwise._schema.schema import Schema
+from setwise._sets import Sets
 from setwise._tasks import registry  # noqa: F401  A graph may hold any task.
 from setwise._tasks.task import Task
 from setwise.errors import FormatError, InputError, LimitError
@@ -26,12 +27,12 @@ _CHUNK_PAIRS = 250_000
 _QONNX_CURE = "It is QONNX, for FPGA tools. Give the model file, or a graph that was exported without --max-size."
 
 
-@record("exported", "roles task preprocessing constant class_factors")
+@record("exported", "schema task preprocessing constant class_factors")
 @dataclass(frozen=True, repr=False, eq=False)
 class Exported(Predictor):
     """``_most_rows`` holds the largest set that the graph takes, for each table in which it lists pairs."""
 
-    roles: Roles
+    schema: Schema
     _task: Task
     _preprocessing: Preprocessing
     _constant: np.ndarray

@@ -116,12 +116,11 @@ def open_arff(data: bytes, source: str, reading: Reading) -> Table:
             columns[: len(outer)], columns[len(outer) :], np.array(sizes, np.int64), source, defaults=roles
         )
         after = tuple(attribute.name for attribute in attributes[attributes.index(bags[0]) + 1 :])
-        table.suspects = (after, f"they follow the bag, as labels do. If they are, pass --target {','.join(after[:8])}")
+        table.suspects = dict.fromkeys(after, "after_the_bag")
     else:
         table = replace(frame_table(pl.DataFrame(columns), source), defaults=roles)
-    if not reading.version_1:
-        table.dates = {each.name: _date_format(each.kind) for each in every if each.kind.lower().startswith("date")}
-        table.strings = tuple(each.name for each in every if each.kind.lower().startswith("string"))
+    table.dates = {each.name: _date_format(each.kind) for each in every if each.kind.lower().startswith("date")}
+    table.strings = tuple(each.name for each in every if each.kind.lower().startswith("string"))
     nominal = tuple(attribute.name for attribute in every if attribute.kind.startswith("{"))
     return replace(table, categorical=nominal, place=lambda row: f"row {row + 1} (line {numbers[row]})")
 

@@ -35,7 +35,7 @@ def open_delimited(data: bytes, source: str, reading: Reading) -> Table:
     head = _head(data, _line_start(data, skipped))
     if separator is None:
         separator = _guess_separator(head, source)
-        reading.guess(f"Cells of {source} are separated by {_NAMED[separator]} (--separator overrules this).")
+        reading.findings.add("separator", source, name=_NAMED[separator])
     sample = [(line + skipped, cells) for line, cells in islice(split_rows(head, separator, source), SAMPLE_ROWS)]
     layout = find_layout(_without_comments(sample, source, reading), source, reading)
     cells = {cell for _, row in layout.body for cell in row}
@@ -132,7 +132,7 @@ def _without_comments(sample: list[Row], source: str, reading: Reading) -> list[
     if len(cells) == usual_width(rest) and all(cells) and any(map(looks_numeric, rest[0][1])):
         rest, count = [(line, cells), *rest], count - 1
     if count:
-        reading.guess(f"The lines of {source} above the table that start with # are comments.")
+        reading.findings.add("comments", source)
     return rest
 
 
@@ -212,18 +212,15 @@ class _Body:
                     "table was misjudged."
                 )
             if any("\n" in cell and cell.count(self.separator[0]) >= width - 1 > 0 for cell in cells):
-                self.reading.doubt(f"{place}: a quoted cell runs over several lines. Check for a stray quote.")
+                self.reading.findings.add("cell_over_lines", place)
             if len(cells) < width:
                 short.append(first + line + 1)
             rows.append([cell or None for cell in cells[:width]] + [None] * (width - len(cells)))
             lines.append(line)
         if short:
-            self.reading.doubt(
-                f"{self.source}, line {short[0]}{_more(short)}: fewer than {width} cells. The last ones are taken as "
-                "missing; check that none was lost further left, and that the file is whole."
-            )
+            self.reading.findings.add("short_rows", self.source, line=short[0], more=len(short) - 1, width=width)
         if notes:
-            self.reading.doubt(f"{self.source}, line {notes[0]}{_more(notes)}: not a row of the table, and skipped.")
+            self.reading.findings.add("stray_lines", self.source, line=notes[0], more=len(notes) - 1)
         frame = pl.DataFrame(rows, schema=dict.fromkeys(names, pl.String), orient="row")
         return frame.hstack([pl.Series(ROW, lines, dtype=pl.Int64)])
 
@@ -247,7 +244,3 @@ def _lines(data: bytes, options: dict) -> pl.Series:
 def _well_formed(mark: str) -> str:
     cell = f'(?:"(?:[^"]|"")*"|[^"{mark}]*)'
     return f"^{cell}(?:{mark}{cell})*$"
-
-
-def _more(lines: list[int]) -> str:
-    return f" and {len(lines) - 1:,} more" if len(lines) > 1 else ""

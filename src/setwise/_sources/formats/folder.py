@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from setwise._schema.findings import Findings
 from setwise._schema.quoting import listed, shown
 from setwise._sets import Roles
 from setwise._sources import limits
@@ -48,12 +49,12 @@ def file_ids(files: Sequence[Path], reading: Reading) -> tuple[str, list[str]]:
     if count > 1:
         first, second = [file for file, each in zip(files, ids, strict=True) if each == name][:2]
         raise InputError(f"{quoted(first)} and {quoted(second)} would both be the set {shown(name)}. Rename one.")
-    reading.guess(f"Each of the {len(files):,} {files[0].suffix} files is a set, and its name is the set's id.")
+    reading.findings.add("file_for_each_set", count=len(files), ending=files[0].suffix)
     return reading.expected[0] if len(reading.expected) == 1 else DEFAULT_SET, ids
 
 
 def open_text_files(files: list[Path], source: str, reading: Reading) -> Table:
-    quiet = replace(reading, guesses=[])  # The first file's guesses stand for all.
+    quiet = replace(reading, findings=Findings())  # The first file's plain findings stand for all.
     tables: list[Table] = []
     for file in files:
         own = quiet if tables else reading
@@ -64,6 +65,7 @@ def open_text_files(files: list[Path], source: str, reading: Reading) -> Table:
             )
     limits.check_unpacked(sum(file.stat().st_size for file in files), source)
     frames = [next(iter(table.load(tables[0].names, table.names))).drop(ROW, strict=False) for table in tables]
+    reading.findings.extend(finding for finding in quiet.findings if finding.rule.warn)
     sizes, names = np.array([len(frame) for frame in frames]), tables[0].names
     frame, ends = pl.concat(frames), np.cumsum(sizes)
 

@@ -9,7 +9,7 @@ import polars as pl
 from setwise._schema.quoting import shown
 from setwise._sets import Roles
 from setwise._sources.names import USUAL_SETS, Finder, clean_names
-from setwise._sources.table import DEFAULT_SET, PRESENT, ROW, Table, UnevenListsError
+from setwise._sources.table import DEFAULT_SET, PRESENT, ROW, Table
 from setwise.errors import InputError
 
 
@@ -32,7 +32,7 @@ def common_sizes(lengths: Mapping[str, np.ndarray], place: Callable[[int], str])
     for name, other in others:
         if len(rows := np.flatnonzero(other != sizes)):
             row = int(rows[0])
-            raise UnevenListsError(
+            raise InputError(
                 f"At {place(row)}, {shown(first)} lists {sizes[row]} values and {shown(name)} lists {other[row]}. "
                 "Each list needs one value an element: correct them, or pick some with --features or --ignore."
             )

@@ -9,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 import polars as pl
 
-from setwise._schema.quoting import listed, shown
+from setwise._schema.quoting import shown
 from setwise._sets import Column, Roles, Sets
 from setwise._sources import limits
 from setwise._sources.arrays import as_sets, to_numpy
@@ -110,7 +110,7 @@ def open_arrays(given: Mapping[str, Any], source: str, reading: Reading) -> Tabl
     main = max(data, key=lambda name: (arrays[name].ndim, role[name] == "x", arrays[name].size))
     grid = arrays[main].shape[:2]
     if arrays[main].ndim == 2 and len(arrays) == 1 and reading.padding is None:
-        reading.guess(f"{source} has two axes, and is read as one row per element (with --padding, one row per set).")
+        reading.findings.add("two_axes", source)
         return frame_table(pl.DataFrame(array_columns(arrays[main], "", source)), source)
     stacked = arrays[main].reshape(*grid, math.prod(arrays[main].shape[2:]))
     real = real_rows(stacked, (mask, arrays[mask]) if mask else None, arrays[sizes] if sizes else None, source, reading)
@@ -131,9 +131,7 @@ def open_arrays(given: Mapping[str, Any], source: str, reading: Reading) -> Tabl
         if arrays[name].shape[:1] == grid[:1] and arrays[name].ndim <= 2
     }
     if unused := [name for name in rest if name not in per_set]:
-        reading.doubt(
-            f"In {source}, {listed(unused)} does not fit the {grid[0]:,} sets of {shown(main)}, and is not used."
-        )
+        reading.findings.add("unused_arrays", source, names=unused, count=grid[0], main=main)
     target = next((columns for name, columns in per_set.items() if role[name] in TARGETS), [])
     outer = [column for columns in per_set.values() for column in columns]
     return nested_table(

@@ -49,9 +49,9 @@ def _from_sizes(array: np.ndarray, sizes: np.ndarray, source: str, reading: Read
         raise InputError(f"In {source}, the sizes must be {n_sets:,} whole numbers from 0 to {slots:,}, one a set.")
     real = np.arange(slots) < sizes[:, None]
     if not _is_padding(array[~real]) and _is_padding(array[~real[:, ::-1]]):
-        reading.guess(f"In {source}, the padding stands before each set's elements.")
+        reading.findings.add("padding_first", source)
         return real[:, ::-1]
-    reading.guess(f"In {source}, the sizes say how many of each set's first rows are elements.")
+    reading.findings.add("padding_by_sizes", source)
     return real
 
 
@@ -63,8 +63,8 @@ def _from_mask(array: np.ndarray, name: str, mask: np.ndarray, source: str, read
     real = (mask == 0) if marks_padding else (mask != 0)
     if _is_padding(array[real]) and not _is_padding(array[~real]) and not real.all():
         marks_padding, real = not marks_padding, ~real
-        reading.doubt(f"In {source}, {shown(name)} would keep nothing but padding, so it is read the other way round.")
-    reading.guess(f"In {source}, {shown(name)} is true at {'the padding' if marks_padding else 'the elements'}.")
+        reading.findings.add("mask_reversed", source, name=name)
+    reading.findings.add("mask", source, name=name, marked="the padding" if marks_padding else "the elements")
     return real
 
 
@@ -82,25 +82,19 @@ def _from_values(array: np.ndarray, source: str, reading: Reading) -> np.ndarray
                 f"Many sets of {source} start or end with a row of nothing but {text}. "
                 f"Pass --padding {text} if that is padding, or --padding nan if every row is an element."
             )
-        reading.guess(f"{source} shows no padding: every row is an element (--padding overrules this).")
+        reading.findings.add("no_padding", source)
         return np.ones(array.shape[:2], bool)
     value = float(values[usual][counts[usual].argmax()])
     padded, text = _filled_with(array, value), number_text(value)
-    note = f"In {source}, rows of nothing but {text} are padding (--padding overrules this)."
     if value not in (0, -1):
-        reading.guess(note)
+        reading.findings.add("padding", source, value=text)
         return ~padded
     # A real element can be all zeros, so only a run at one end counts as padding.
     after = np.logical_and.accumulate(padded[:, ::-1], axis=1)[:, ::-1]
     before = np.logical_and.accumulate(padded, axis=1)
     run = after if after.sum() >= before.sum() else before
     if inside := int((padded & ~run).sum()):
-        reading.doubt(
-            f"In {source}, rows of nothing but {text} at the {'end' if run is after else 'start'} of "
-            "a set are taken as "
-            f"padding, and {inside:,} such rows elsewhere as elements. Pass --padding {text} to drop those too, "
-            "--padding nan to keep all, or store a mask."
-        )
+        reading.findings.add("padding_inside", source, value=text, end="end" if run is after else "start", count=inside)
     else:
-        (reading.doubt if array.shape[2] == 1 else reading.guess)(note)
+        reading.findings.add("padding_of_one_column" if array.shape[2] == 1 else "padding", source, value=text)
     return ~run

@@ -102,14 +102,14 @@ def open_parquet(path: Path, source: str, reading: Reading) -> Table:
         return f"{row_place(row)} of {quoted(part.path)}"
 
     if len(parts) > 1 and not per_file:
-        reading.guess(f"The {len(parts):,} Parquet files in {source} are one table, in the order of their names.")
+        reading.findings.add("parts_of_one_table", source, count=len(parts))
     columns = head.get_columns()
     for index, column in enumerate(columns):
-        if lacks_widths(column) and not reading.version_1:
+        if lacks_widths(column):
             later = (batch.to_series() for batch in batches([column.name]))
             columns[index] = next((each for each in later if not lacks_widths(each)), column)
     table = typed_table(source, columns, batches, place if path.is_dir() else row_place, vectors=per_file)
-    declared = () if reading.version_1 else _pandas_categories(parts[0].path)
+    declared = _pandas_categories(parts[0].path)
     return replace(table, streamed=streamed, per_file=per_file, categorical=(*table.categorical, *declared))
 
 

@@ -36,7 +36,7 @@ def open_root(path: Path, source: str, reading: Reading) -> Table:
             branches, counters = {name: tree[name] for name in tree.keys(recursive=False)}, set()
             head = [_series(name, branch.array(entry_stop=1)) for name, branch in branches.items()]
     if unread := sorted(branches.keys() - {column.name for column in head}):
-        reading.guess(f"The branches {listed(unread)} of {source} hold objects, and are left out.")
+        reading.findings.add("object_branches", source, names=unread)
     stored = dict(zip(clean_names([column.name for column in head], source), [c.name for c in head], strict=True))
     streamed = tree.num_entries * _CELLS_AN_ENTRY > limits.STREAM_CELLS
     step = max(limits.BATCH_CELLS // _CELLS_AN_ENTRY if streamed else tree.num_entries, 1)
@@ -66,10 +66,8 @@ def _choose_tree(file: Any, source: str, reading: Reading) -> Any:
         raise InputError(f"{source} has no tree{asked}. It holds {listed(file.keys(cycle=False)) or 'nothing'}.")
     chosen = max(names, key=lambda name: file[name].num_entries)
     if len(names) > 1:
-        others = listed([name for name in names if name != chosen])
-        reading.doubt(
-            f"The longest tree of {source}, {shown(chosen)}, is read, and not {others}. Pass --sheet to choose."
-        )
+        others = [name for name in names if name != chosen]
+        reading.findings.add("longest_tree", source, chosen=chosen, others=others)
     return file[chosen]
 
 

@@ -52,7 +52,7 @@ def open_workbook(path: Path, source: str, reading: Reading) -> Table:
             for name, number, flag in zip(layout.names, numbers, flags, strict=True)
             if name not in as_text and flag.gather(body[ROW]).count() == body[name].count() > 0
         ]
-        spans = [] if reading.version_1 else [_durations(body[name]) for name in wanted if name not in as_text]
+        spans = [_durations(body[name]) for name in wanted if name not in as_text]
         return [select(body.with_columns(*typed, *(span for span in spans if span is not None)), wanted)]
 
     return Table(
@@ -90,10 +90,7 @@ def _survey(path: Path, source: str, reading: Reading) -> None:
                 xml = archive.read(member)
                 if broken := _BROKEN.search(xml):
                     where = _CELL.match(broken[0])
-                    reading.doubt(
-                        f"{source} has cells with an error such as #DIV/0!, or with a formula that was never computed"
-                        f"{f', first {(where[1] + where[2]).decode()}' if where else ''}. They are read as missing."
-                    )
+                    reading.findings.add("error_cells", source, cell=where and (where[1] + where[2]).decode())
                 for cell in _CELL.finditer(xml):
                     letters.add(cell[1])
                     last_row = max(last_row, int(cell[2]))
@@ -114,8 +111,5 @@ def _choose_sheet(book: Any, source: str, reading: Reading) -> str:
     sizes = {sheet.name: sheet.height * sheet.width for sheet in sheets if sheet.visible == "visible" and sheet.height}
     chosen = max(sizes, key=sizes.__getitem__, default=names[0])
     if others := [name for name in sizes if name != chosen]:
-        reading.doubt(
-            f"{source} has several sheets. The largest, {shown(chosen)}, is read, and not {listed(others)}. "
-            "Pass --sheet to choose."
-        )
+        reading.findings.add("largest_sheet", source, chosen=chosen, others=others)
     return chosen

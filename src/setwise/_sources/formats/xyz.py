@@ -55,18 +55,15 @@ def open_xyz(data: bytes, source: str, reading: Reading) -> Table:
         for name, column in cells.items():
             column += given.get(name) or [None] * len(frame.atoms)
     if absent := [name for name, column in cells.items() if None in column]:
-        reading.guess(f"Some frames of {source} lack {listed(absent)}, which is missing there.")
-    per_frame = _per_frame(frames, set(kinds), source, reading)
+        reading.findings.add("frames_lack_columns", source, names=absent)
+    per_frame = _per_frame(frames, set(kinds), source)
     by_key = {column.name.lower(): column for column in per_frame}
     ids = [by_key[key] for key in ("set_id", "name", "id") if key in by_key]
     ids = [column for column in ids if column.drop_nulls().n_unique() == len(column) or column.name.lower() == "set_id"]
     target = [by_key[key].name for key in ("target", "energy", "label", "comment") if key in by_key]
     target = [name for name in target if name != "comment" or all(looks_numeric(c or "") for c in by_key[name])]
     if any(map(_is_periodic, frames)):
-        reading.doubt(
-            f"{source} gives a periodic lattice, and the cell is not used: distances do not wrap around it, so the "
-            "same crystal with its atoms shifted gets another prediction."
-        )
+        reading.findings.add("lattice", source)
     results = tuple(name for name, kind in kinds.items() if _RESULTS.search(name) or not kind)
     return nested_table(
         per_frame,
@@ -77,7 +74,7 @@ def open_xyz(data: bytes, source: str, reading: Reading) -> Table:
         defaults=Roles(tuple(column.name for column in ids[:1]), tuple(target[:1]), positions=_PLAIN[1:]),
         categorical=tuple(name for name, kind in kinds.items() if kind == "S"),
         optional=tuple(column.name for column in per_frame),
-        suspects=(results, "forces, energies and other results of the calculation give the target away"),
+        suspects=dict.fromkeys(results, "result_of_calculation"),
     )
 
 
@@ -93,7 +90,7 @@ def _frames(lines: list[str], source: str, reading: Reading) -> Iterator[_Frame]
                     "Check the count of the frame before it."
                 )
             if lines[at].strip():
-                (reading.guess if expected else reading.doubt)(f"Lines between the frames of {source} are skipped.")
+                reading.findings.add("lines_below_atoms" if expected else "lines_between_frames", source)
             at += 1
             continue
         count = int(lines[at])
@@ -114,7 +111,7 @@ def _frames(lines: list[str], source: str, reading: Reading) -> Iterator[_Frame]
         at = end
 
 
-def _per_frame(frames: list[_Frame], taken: set[str], source: str, reading: Reading) -> list[pl.Series]:
+def _per_frame(frames: list[_Frame], taken: set[str], source: str) -> list[pl.Series]:
     """A column for each key of the comment lines, or one for each number of a key that holds an array."""
     keys = list(dict.fromkeys(key for frame in frames for key in frame.comment))
     check_columns(len(keys), source)
@@ -126,7 +123,7 @@ def _per_frame(frames: list[_Frame], taken: set[str], source: str, reading: Read
         items = column.str.extract_all(r"[^\s,\[\]]+")
         widths = items.list.len().drop_nulls().unique()
         numeric = items.list.eval(pl.element().str.contains(f"^{_REAL}$")).list.all().all()
-        plain = reading.version_1 or key.lower() in ("set_id", "name", "id", "lattice")
+        plain = key.lower() in ("set_id", "name", "id", "lattice")
         if plain or not numeric or len(widths) != 1 or not widths[0] or (widths[0] > 1 and key == "comment"):
             columns.append(column)
         elif widths[0] == 1:

@@ -35,14 +35,15 @@ def find_layout(sample: Sequence[Row], source: str, reading: Reading) -> Layout:
     start = 0 if reading.skip_rows is not None else _first_row(rows, width, numeric)
     header = reading.header if reading.header is not None else _is_header(rows[start:], numeric, reading.expected)
     if start:
-        note = f"The table in {source} starts at line {rows[start][0] + 1}, below a title (--skip-rows overrules this)."
         data_like = any(looks_numeric(cell) for _, cells in rows[:start] for cell in cells)
-        (reading.doubt if data_like and not header else reading.guess)(note)
+        reading.findings.add(
+            "title_like_data" if data_like and not header else "title", source, line=rows[start][0] + 1
+        )
     line, cells = rows[start]
     if not header:
         width = max(width, len(cells))
         if reading.header is None:
-            reading.guess(f"{source} has no header: columns are named by position (--header overrules this).")
+            reading.findings.add("no_header", source)
         return Layout(clean_names(position_names(width), source), line, rows[start:], True)
     body = rows[start + 1 :]
     # R leaves out the name of its column of row names; a trailing separator leaves out the last.

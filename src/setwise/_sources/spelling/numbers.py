@@ -5,12 +5,10 @@ import unicodedata
 
 import polars as pl
 
+from setwise._schema.columns import MISSING_CATEGORIES
 from setwise._sources.spelling.dates import seconds
 from setwise._sources.table import Reading
 
-# Missing wherever they stand. Case matters here: Na is sodium.
-MISSING_LABELS = ("", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "null", "NULL", "Null", "?", "#N/A", "<NA>", "\\N")
-MISSING_CATEGORIES = (*MISSING_LABELS, "None")
 # Missing among numbers, in any case.
 MISSING_NUMBERS = (
     *dict.fromkeys(word.lower() for word in MISSING_CATEGORIES),

@@ -6,7 +6,7 @@ from typing import NoReturn
 import numpy as np
 import polars as pl
 
-from setwise._schema.quoting import listed, shown
+from setwise._schema.quoting import shown
 from setwise._sources.spelling import dates
 from setwise._sources.spelling.numbers import (
     MISSING_CATEGORIES,
@@ -90,9 +90,9 @@ class NumberReader:
                     "thousands separator. Pass --decimal-comma or --decimal-point."
                 )
         if comma:
-            self.reading.guess("Numbers have decimal commas (--decimal-point overrules this).")
+            self.reading.findings.add("decimal_comma")
         elif parsed.comma is not None and parsed.text.str.contains(",", literal=True).any():
-            self.reading.guess("Commas in numbers separate thousands (--decimal-comma overrules this).")
+            self.reading.findings.add("thousands_comma")
         return bool(comma)
 
     def numeric_cells(self, series: pl.Series) -> tuple[pl.Series, pl.Series]:
@@ -113,7 +113,7 @@ class NumberReader:
         """Whether a text column is meant as numbers, so that any other cell in it is a mistake."""
         numeric, words = self.numeric_cells(series)
         n_numbers, n_words = (mask.sum() if counts is None else counts.filter(mask).sum() for mask in (numeric, words))
-        if n_numbers and n_words and not self.reading.version_1 and self._are_ranges(series, numeric, words):
+        if n_numbers and n_words and self._are_ranges(series, numeric, words):
             return False
         if n_numbers >= n_words:
             # A column of nothing but "Na" is sodium, and not a column of missing numbers.
@@ -129,7 +129,7 @@ class NumberReader:
         ranges, numbers = series.filter(words), series.filter(numeric)
         if not ranges.str.contains(_RANGE).all() or numbers.str.contains("[.,]").any() or numbers.n_unique() > 10:
             return False
-        self.reading.guess(f"Column {shown(series.name)} has ranges such as {shown(ranges[0])}, and holds categories.")
+        self.reading.findings.add("ranges", series.name, example=ranges[0])
         return True
 
     def has_units(self, words: pl.Series) -> bool:
@@ -137,7 +137,7 @@ class NumberReader:
         if words.str.contains(_DRESSED).sum() * 2 > len(words):
             return True
         amounts = words.filter(words.str.contains(_WITH_UNIT)).sort()
-        if self.reading.version_1 or len(amounts) * 2 <= len(words):
+        if len(amounts) * 2 <= len(words):
             return False
         units = amounts.str.replace(_WITH_UNIT, "$1$2").unique()
         spaced = amounts.str.contains(r"\s").all()
@@ -146,10 +146,7 @@ class NumberReader:
         if len(amounts) > _MOST_LEVELS and len(units) <= _MOST_UNITS and not units.str.contains("^[A-Z]$").all():
             return True
         if len(units) * 2 <= len(amounts) or len(units) == 1:
-            self.reading.doubt(
-                f"Column {shown(words.name)} looks like numbers with units ({listed(amounts.head(3).to_list())}), and "
-                f"is read as words. Write bare numbers there, or pass --categorical {shown(words.name)} if it is right."
-            )
+            self.reading.findings.add("amounts_as_words", words.name, examples=amounts.head(3).to_list())
         return False
 
     def doubt_codes(self, series: pl.Series) -> None:
@@ -157,10 +154,7 @@ class NumberReader:
         if series.dtype == pl.String and self._parsed(series).mark is None:
             codes = series.filter(series.str.contains(r"^\s*0[0-9]{2,}\s*$"))
             if len(codes):
-                self.reading.doubt(
-                    f"Column {shown(series.name)} is read as numbers, though {shown(codes[0].strip())} starts with a "
-                    f"zero. If it holds codes, pass --categorical {shown(series.name)}."
-                )
+                self.reading.findings.add("leading_zeros", series.name, example=codes[0].strip())
 
     def _numbers(self, series: pl.Series, decimal_comma: bool, place: Place, cure: str) -> pl.Series:
         parsed = self._parsed(series)
@@ -189,7 +183,7 @@ class NumberReader:
     def note_missing(self, before: pl.Series, after: pl.Series) -> None:
         words = before.filter(after.is_null()).drop_nulls().unique().sort()
         if len(words):
-            self.reading.guess(f"In column {shown(before.name)}, {listed(words.to_list())} means missing.")
+            self.reading.findings.add("missing_words", before.name, words=words.to_list())
 
 
 @dataclass(frozen=True)
@@ -234,16 +228,12 @@ def _parse(series: pl.Series, reading: Reading) -> _Parsed:
         truth = text.str.to_lowercase().replace_strict(TRUTH, default=None, return_dtype=pl.Float64)
         either = point.fill_null(truth)
         if either.null_count() == text.null_count() and either.drop_nulls().is_in([0.0, 1.0]).all():
-            reading.guess(f"In column {shown(series.name)}, yes and true are read as 1, no and false as 0.")
+            reading.findings.add("yes_and_no", series.name)
             return _Parsed(text, either, either)
-    if (
-        not point.count()
-        and not reading.version_1
-        and text.drop_nulls().head(1).str.contains(r"\d:\d\d|^P\d*D?T").any()
-    ):
+    if not point.count() and text.drop_nulls().head(1).str.contains(r"\d:\d\d|^P\d*D?T").any():
         clock = dates.parse_durations(text)
         if clock.null_count() == text.null_count():
-            reading.guess(f"Column {shown(series.name)} holds times of day or durations, which are read as seconds.")
+            reading.findings.add("clock_times", series.name)
             return _Parsed(text, clock, clock)
     if not text.str.contains("[.,]").any():
         return _Parsed(text, point)

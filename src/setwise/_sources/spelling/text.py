@@ -118,7 +118,7 @@ def decode(data: bytes, source: str, reading: Reading | None = None) -> str:
             flag = ", or pass --encoding" if reading else ""
             raise InputError(f"{source} is not UTF-8, UTF-16 or cp1252 text. Save it as UTF-8{flag}.")
         if reading and best.encoding != "utf_8":
-            reading.guess(f"{source} is read as {best.encoding.replace('_', '-')} text (--encoding overrules this).")
+            reading.findings.add("encoding", source, name=best.encoding.replace("_", "-"))
         return str(best).removeprefix("\ufeff")
     try:
         return data.decode(reading.encoding).removeprefix("\ufeff")
