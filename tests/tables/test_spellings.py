@@ -84,9 +84,12 @@ def spelled(rows, rng):
     quoting, ending = rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]), rng.choice(["\n", "\r\n", "\r"])
     csv.writer(text, delimiter=separator, quoting=quoting, lineterminator=ending).writerows(table)
     text = text.getvalue().removesuffix(rng.choice(["", ending]))
-    data = text.encode(rng.choice(["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-16-le", "cp1252"]))
+    encoding = rng.choice(["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-16-le", "cp1252"])
+    data = text.encode(encoding)
     pack = rng.choice([bytes, bytes, gzip.compress, bz2.compress, lambda data: lzma.compress(data, preset=0)])
-    return pack(data), {} if header else {"set": 1, "target": -1}
+    # A handful of accents does not always tell one legacy code page from another.
+    flags = {"encoding": encoding} if encoding == "cp1252" else {}
+    return pack(data), flags if header else flags | {"set": 1, "target": -1}
 
 
 @pytest.mark.parametrize("block", range(4))

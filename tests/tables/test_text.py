@@ -93,7 +93,6 @@ def test_a_decimal_comma_far_below_the_sample_is_still_seen(write):
         ("set_id,x\na,1.5 kg\nb,2.5 kg\n", "got '1.5 kg'"),
         ("set_id,x\nid,kg\na,1\nb,2\n", "row 1.*got 'kg'"),
         ("jet,x\na,1\n", "Pass --set. Its columns are 'jet', 'x'"),
-        ("set_id,city\na,Москва\nb,Казань\n".encode("cp1251"), "pass --encoding"),
         (b"set_id,x\na\0,1\n", "line 2: a zero byte"),
         (gzip.compress(b"set_id,x\na,1\n" * 50)[:-9], "compressed file"),
     ],
@@ -177,3 +176,18 @@ def test_limits(limit, value, content, message, write, monkeypatch):
     monkeypatch.setattr(limits, limit, value)
     with pytest.raises(LimitError, match=message):
         read_sets(write(content))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "cities"),
+    [
+        ("utf-8", ["½"]),
+        ("utf-16-le", ["Zürich", "東京"]),
+        ("cp1252", ["Besançon", "Zürich"]),
+        ("cp1251", ["Казань", "Москва"]),
+        ("cp932", ["大阪で買いました", "東京で買いました"]),
+    ],
+)
+def test_encodings_are_detected(encoding, cities, write):
+    text = "set_id,city\n" + "".join(f"{row},{city}\n" for row in range(3) for city in cities)
+    assert read_sets(write(text.encode(encoding))).columns[0].categories == tuple(cities)

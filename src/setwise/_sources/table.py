@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -37,6 +38,8 @@ class Reading:
     missing: tuple[str, ...] = ()
     padding: float | None = None
     date_format: str | None = None
+    # Flags that were given for another file: that of training, or DATA. They settle what this file leaves open.
+    usual: dict[str, Any] = field(default_factory=dict)
     expected: tuple[str, ...] = ()  # Names that the caller gave for the set column: a row with one is a header.
     takes_vectors: bool = True  # False for a model that has no vector among its columns.
     array_width: int = 0  # The number of a model's columns, if they are those of a bare array.

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
+import chardet
 
 from setwise._schema.quoting import listed, shown
 from setwise._sources import limits
@@ -37,7 +37,8 @@ _OTHER_FORMATS = {
     rb"%PDF-[12]": "a PDF document",
     rb"\x89PNG|\xff\xd8\xff|II[*+]\0|MM\0[*+]": "an image",
 }
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be", "cp1252"]
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
+_LEGACY = ("cp1252", "cp1251", "cp932", "gb18030", "cp949")
 
 
 def read_text(path: Path, source: str, reading: Reading) -> bytes:
@@ -45,20 +46,16 @@ def read_text(path: Path, source: str, reading: Reading) -> bytes:
     data = _unpack(path.read_bytes(), source)
     if not reading.format:
         _refuse_other_formats(data, source)
+    if b"\x1a" in data[-3:] and b"\0" not in data:
+        data = data.rstrip(b"\x1a\r\n")  # The end-of-file mark of DOS.
     data = decode(data, source, reading).encode(errors="backslashreplace")
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    if data.endswith((b"\x1a", b"\x1a\n")):  # The end-of-file mark of DOS.
-        data = data.rstrip(b"\x1a\n")
     _check_lines(data, source)
     if not re.search(rb"\S", data):
         raise InputError(f"{source} is empty. Check that it is the right file.")
-    if (nul := data.find(b"\0")) >= 0:
-        line = data.count(b"\n", 0, nul) + 1
-        raise InputError(
-            f"{source}, line {line}: a zero byte. The file is damaged, or is not text, Parquet, xlsx or NPZ. "
-            "Remove the byte, save the file in one of those formats, or pass --encoding."
-        )
+    if b"\0" in data:
+        raise _not_text(data, source)
     return data
 
 
@@ -110,23 +107,40 @@ def _only_member(file: io.BytesIO, source: str) -> Any:
 
 
 def decode(data: bytes, source: str, reading: Reading | None = None) -> str:
-    """Return the text in ``data``, without a byte-order mark. Only a caller with a ``reading`` has --encoding."""
-    if reading is None or reading.encoding is None:
-        # Of the readings that the library offers, its favourite for a short UTF-8 file can be cp1252.
-        found = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS)
-        if (best := next((each for each in found if each.encoding == "utf_8"), found.best())) is None:
-            flag = ", or pass --encoding" if reading else ""
-            raise InputError(f"{source} is not UTF-8, UTF-16 or cp1252 text. Save it as UTF-8{flag}.")
-        if reading and best.encoding != "utf_8":
-            reading.findings.add("encoding", source, name=best.encoding.replace("_", "-"))
-        return str(best).removeprefix("\ufeff")
+    """Return the text in ``data``. An encoding that was given for other files is the only legacy one that is tried."""
+    reading = reading or Reading()
+    usual = reading.usual.get("encoding")
     try:
-        return data.decode(reading.encoding).removeprefix("\ufeff")
+        encoding = (
+            reading.encoding
+            or chardet.detect(
+                data,
+                max_bytes=len(data) + 1,
+                include_encodings=[*_UNICODE, *([usual] if usual else _LEGACY)],
+                no_match_encoding=None,
+                compat_names=False,
+            )["encoding"]
+        )
+        text = None if encoding is None else data.decode(encoding)
     except (LookupError, ValueError) as error:
         raise InputError(
-            f"Cannot read {source} with --encoding {shown(reading.encoding)} ({error}). "
+            f"Cannot read {source} with --encoding {shown(reading.encoding or usual)} ({error}). "
             "Name the one that it was saved in, such as utf-8, utf-16 or cp1251."
         ) from error
+    if text is None:
+        raise _not_text(data, source)
+    if encoding not in (reading.encoding, "ascii", "utf-8", "utf-8-sig"):
+        reading.findings.add("encoding", source, name=encoding)
+    return text.removeprefix("\ufeff")
+
+
+def _not_text(data: bytes, source: str) -> InputError:
+    line = data.count(b"\n", 0, data.find(b"\0")) + 1
+    cause = f"{source}, line {line}: a zero byte." if b"\0" in data else f"{source} is in no encoding that is known."
+    return InputError(
+        f"{cause} The file is damaged, or is not text, Parquet, xlsx or NPZ. "
+        "Save it in one of those formats, text as UTF-8, or pass --encoding."
+    )
 
 
 def _check_lines(data: bytes, source: str) -> None:
