@@ -91,7 +91,7 @@ def test_thinning_follows_the_weights_and_spares_deepsets():
     recipes = {each.name: each.settings for each in make_plan(problem, Options()).candidates}
     whole = batches.take(problem.training.source, np.arange(4)).tables[0]
     assert recipes["deepsets"].most_rows > 600 > recipes["pairwise"].most_rows
-    thin = batches.thinned(whole, np.arange(4, dtype=np.uint64), recipes["pairwise"].most_rows)
+    thin = batches.thinned(whole, np.arange(4), np.arange(4, dtype=np.uint64), recipes["pairwise"].most_rows)
     assert thin.weights.sum() == pytest.approx(whole.weights.sum())
     assert (thin.values[:, 0] == whole.values[123, 0]).mean() == pytest.approx(10_000 / 10_599, abs=0.01)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from setwise._sets import offsets_from_sizes, rows_of
 from setwise._training import source as sources
 from setwise._training.samples import stored_places
 from setwise._training.source import Source
+
+_MOST_FURTHER_ROWS = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +77,19 @@ def take(source: Source, chosen: np.ndarray) -> Batch:
     return Batch.of(source.view(chosen)) if whole is None else whole[chosen]
 
 
+def draw(source: Source, chosen: np.ndarray, seeds: np.ndarray, most_rows: int, dropout: float) -> Batch:
+    """Return some sets to train on, thinned and with inputs dropped as their ``seeds`` say."""
+    whole, tables = everything(source), []
+    if whole is None:
+        whole, chosen = Batch.of(source.view(chosen)), np.arange(len(chosen))
+    for number, table in enumerate(whole.tables):
+        rows = thinned(table, chosen, seeds, _MOST_FURTHER_ROWS if number else most_rows)
+        if dropout:
+            rows.values[:] *= dropout_factors(seeds + np.uint64(1), rows.offsets, rows.values.shape[1], dropout)
+        tables.append(rows)
+    return Batch(tuple(tables), whole.context[chosen], whole.sums[chosen])
+
+
 def everything(source: Source) -> Batch | None:
     """Return all sets, or None if they would take too much memory."""
     return source.cached("batches", lambda: _everything(source))
@@ -99,46 +115,49 @@ def _stays_stored(source: Source) -> bool:
 def _everything(source: Source) -> Batch | None:
     if not is_prepared_once(source):
         return None
-    if not _stays_stored(source):
-        each, contexts, totals = zip(
-            *(vars(Batch.of(source.view(chunk))).values() for chunk in chunks(source.sets)), strict=True
-        )
-        return Batch(tuple(map(Rows.joined, zip(*each, strict=True))), np.concatenate(contexts), np.concatenate(totals))
-    sets, scales, main = source.sets, source.preprocessing.scales, source.preprocessing.main
+    sets, scales, stored = source.sets, source.preprocessing.scales, _stays_stored(source)
     # The statistics start with the summary, and the baselines have usually computed them for every set.
-    known = None if main.roles.per_element else source.cache.get("statistics")
-    further, context, sums = [], [], []
+    known: Any = () if source.preprocessing.main.roles.per_element else source.cache.get("statistics", ())
+    copied = range(1 if stored else 0, len(source.preprocessing.tables))
+    rows, context, sums = [], [], []
     for chunk in chunks(sets):
-        view = source.view(chunk) if sets.tables or known is None or len(known) < len(sets) else None
-        summary = known[chunk, : len(scales.centre)] if view is None else view.summary  # type: ignore[index]
-        further.append([Rows.of(table) for table in view.tables[1:]] if view else [])
+        view = cache(partial(source.view, chunk))  # Not made at all if neither rows nor summary are wanted of it.
+        summary = known[chunk, : len(scales.centre)] if len(known) == len(sets) else view().summary
+        rows.append([Rows.of(view().tables[k]) for k in copied])
         context.append(scales.ranked(summary))
         sums.append(scales.sums(summary))
+    tables = [Rows.joined(parts) for parts in zip(*rows, strict=True)]
+    if stored:
+        tables.insert(0, _stored_rows(source))
+    return Batch(tuple(tables), *(np.ascontiguousarray(np.concatenate(parts)) for parts in (context, sums)))
+
+
+def _stored_rows(source: Source) -> Rows:
+    sets, main = source.sets, source.preprocessing.main
     weights = np.ones(sets.offsets[-1]) if sets.weights is None else sets.weights
     kept = (weights > 0) | main.roles.per_element
     values = ScaledRows(main, sets._stored.values, stored_places(sets)[kept])
     nothing = np.empty((kept.sum(), 0), np.float32)
     offsets = offsets_from_sizes(kept)[sets.offsets]
-    rows = Rows(values, nothing.astype(np.int64), nothing, weights[kept].astype(np.float32), offsets)
-    tables = rows, *map(Rows.joined, zip(*further, strict=True))
-    return Batch(tables, *(np.ascontiguousarray(np.concatenate(parts)) for parts in (context, sums)))
+    return Rows(values, nothing.astype(np.int64), nothing, weights[kept].astype(np.float32), offsets)
 
 
-def thinned(sets: Rows, set_seeds: np.ndarray, most_rows: int) -> Rows:
-    """Thin out large sets at random, keeping every sum's expectation."""
-    sizes = np.diff(sets.offsets)
-    if sizes.max(initial=0) > most_rows:
-        kept = np.minimum(sizes, most_rows)
-        offsets, large = offsets_from_sizes(kept), np.repeat(kept < sizes, kept)
-        # One row from each of `kept` stretches of equal weight, which then carries its stretch's weight.
-        running = np.concatenate([[0], np.cumsum(sets.weights, dtype=np.float64)])
-        stretch = np.repeat(np.diff(running[sets.offsets]) / np.maximum(kept, 1), kept)
-        first, place = np.repeat(sets.offsets[:-1], kept), np.arange(offsets[-1]) - np.repeat(offsets[:-1], kept)
-        marks = running[first] + (place + uniform(set_seeds, offsets, 1)[:, 0]) * stretch
-        picked = np.clip(running.searchsorted(marks, side="right") - 1, first, np.repeat(sets.offsets[1:], kept) - 1)
-        sets = sets.with_rows(np.where(large, picked, first + place), offsets)
-        sets = replace(sets, weights=np.where(large, stretch, sets.weights).astype(np.float32))
-    return sets
+def thinned(table: Rows, chosen: np.ndarray, seeds: np.ndarray, most_rows: int) -> Rows:
+    """Return the chosen sets, with large ones thinned out at random in a way that keeps every sum's expectation."""
+    rows, bounds = rows_of(table.offsets, chosen)
+    sizes = np.diff(bounds)
+    if sizes.max(initial=0) <= most_rows:
+        return table.with_rows(rows, bounds)
+    kept = np.minimum(sizes, most_rows)
+    offsets, large = offsets_from_sizes(kept), np.repeat(kept < sizes, kept)
+    # One row from each of `kept` stretches of equal weight, which then carries its stretch's weight.
+    running = np.concatenate([[0], np.cumsum(table.weights[rows], dtype=np.float64)])
+    stretch = np.repeat(np.diff(running[bounds]) / np.maximum(kept, 1), kept)
+    first, place = np.repeat(bounds[:-1], kept), np.arange(offsets[-1]) - np.repeat(offsets[:-1], kept)
+    marks = running[first] + (place + uniform(seeds, offsets, 1)[:, 0]) * stretch
+    picked = np.clip(running.searchsorted(marks, side="right") - 1, first, np.repeat(bounds[1:], kept) - 1)
+    thin = table.with_rows(rows[np.where(large, picked, first + place)], offsets)
+    return replace(thin, weights=np.where(large, stretch, thin.weights).astype(np.float32))
 
 
 def dropout_factors(set_seeds: np.ndarray, offsets: np.ndarray, width: int, rate: float) -> np.ndarray:

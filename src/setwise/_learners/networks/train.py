@@ -13,8 +13,7 @@ from torch import Tensor
 
 from setwise._columns.preprocessing import chunks
 from setwise._learners.learner import Run, Trained
-from setwise._learners.networks.batches import blank, sums_of, take
-from setwise._learners.networks.feed import Feed
+from setwise._learners.networks.batches import blank, draw, sums_of, take
 from setwise._learners.networks.member import Network
 from setwise._learners.networks.module import Inputs, TableNetwork
 from setwise._learners.networks.optimizer import Optimizer
@@ -58,7 +57,7 @@ class Trainer:
     ) -> None:
         self.recipe, self.split, self.control = recipe, split, control
         self.data, self.task = split.problem.training, split.problem.task
-        self.blank, self.feed = _ridge_start(recipe, split), Feed(self.data.source, control.device)
+        self.blank = _ridge_start(recipe, split)
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(split.seed)
             self.module = TableNetwork(recipe.shape).float().to(control.device)
@@ -148,9 +147,9 @@ class Trainer:
         set_seeds = random.integers(2**63, size=len(chosen), dtype=np.uint64)
         keep = _dropout_mask(random, (len(chosen), self.module.skip.in_features), recipe.dropout)
         mine = group.share(recipe.costs(self.data.source.sizes[chosen]))
-        inputs, sums = self.feed.draw(chosen[mine], set_seeds[mine], recipe.most_rows, recipe.input_dropout)
+        batch = draw(self.data.source, chosen[mine], set_seeds[mine], recipe.most_rows, recipe.input_dropout)
         mask = torch.from_numpy(keep[mine]).to(device) if recipe.dropout else None
-        losses = self._losses(self.module(inputs, mask), chosen[mine], sums)
+        losses = self._losses(self.module(Inputs.of(batch, device), mask), chosen[mine], batch.sums)
         per_batch = recipe.batch_size * len(self.data.loss_weights) / len(self.data.source.sets)
         weights = torch.from_numpy(
             (self.data.loss_weights[self.data.units(chosen[mine])] / per_batch).astype(np.float32)
@@ -214,8 +213,8 @@ class Trainer:
         if self.module.measure is not None:
             return
         chosen = np.concatenate(list(islice(self.batches(), 1 + 128 // self.recipe.batch_size)))
-        inputs, _ = self.feed.draw(chosen, np.arange(len(chosen), dtype=np.uint64), self.recipe.most_rows, 0)
-        pooled, gains = self.module.pooled(inputs)[0], []
+        batch = draw(self.data.source, chosen, np.arange(len(chosen), dtype=np.uint64), self.recipe.most_rows, 0)
+        pooled, gains = self.module.pooled(Inputs.of(batch, self.control.device))[0], []
         size = pooled.abs().mean()
         for spread in pooled.std(0, correction=0).split([width for width, _ in self.recipe.shape.pooled_blocks]):
             # Features that do not vary at all are not magnified: that would only make every step overshoot.
