@@ -56,10 +56,10 @@ def lookup(keys: Array, known: np.ndarray) -> Array:
 
 def sparse_product(rows: Array, columns: Array, values: Array, count: Array, matrix: Array) -> Array:
     """Multiply ``matrix`` from the left by a sparse one of ``count`` rows that holds ``values`` at those places."""
+    if not is_traced(rows) and len(columns) and not 0 <= columns.min() <= columns.max() < len(matrix):
+        raise IndexError("A sparse matrix names a row that the dense one lacks.")
     if is_traced(rows) or not is_worth_compiling(2 * len(rows) * matrix.shape[1]):
         return scatter(take(matrix, columns).astype(np.float64) * values[:, None], rows, count)
-    if len(columns) and not 0 <= columns.min() <= columns.max() < len(matrix):
-        raise IndexError("A sparse matrix names a row that the dense one lacks.")
     from setwise._arrays import kernels
 
     out = np.zeros((count, matrix.shape[1]))

@@ -7,11 +7,14 @@ fields that it gets hold today's objects already. A new field with a default nee
 from collections.abc import Callable
 from typing import Any
 
+from setwise._compat.seen import with_typical_values
 from setwise._records import build_record
 from setwise._schema.schema import Schema
 
 
 def _model(first_release: bool = False, **fields: Any) -> Any:
+    if fields["preprocessing"].main.seen.typical is None:
+        fields["preprocessing"] = with_typical_values(fields["preprocessing"], fields["parts"])
     return build_record("model", _with_schema(**fields))
 
 

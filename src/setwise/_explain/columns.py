@@ -7,7 +7,6 @@ import numpy as np
 from setwise._arrays import scatter
 from setwise._arrays.hashes import mixed
 from setwise._columns.features import Features
-from setwise._columns.kinds.number import Number
 from setwise._columns.preprocessing import chunks
 from setwise._explain.effects import ExplainedModel
 from setwise._explain.removals import MOST_ROWS
@@ -86,11 +85,8 @@ def _typical(table: Sets, features: Features) -> np.ndarray:
 
     Positions and times are scattered instead, since rows that coincide would be anything but typical.
     """
-    seen, usual = features.seen, np.full(len(table.columns), np.nan)
-    if seen.typical is not None:
-        usual[:] = seen.typical[len(seen.typical) // 2]
-    elif isinstance(numbers := features.kinds[0], Number):  # A model of format 1 kept only the means of numbers.
-        usual[numbers.columns] = features.scales.centre[: len(numbers.columns)]
+    seen = features.seen
+    usual = seen.typical[len(seen.typical) // 2]
     cells, draws = np.tile(usual, (len(table.values), 1)), _draws(table)
     for k, column in enumerate(table.columns):
         if column.kind == "text":
@@ -100,7 +96,7 @@ def _typical(table: Sets, features: Features) -> np.ndarray:
         elif column.name == table.roles.time and table.cutoffs is not None:
             cutoffs = table.cutoffs[table.set_index]
             cells[:, k] = cutoffs - np.clip(cutoffs - seen.low[k], 1e-6, seen.high[k] - seen.low[k]) * (1 - draws)
-        elif column.name == table.roles.time and seen.typical is not None:
+        elif column.name == table.roles.time:
             cells[:, k] = seen.typical[(draws * len(seen.typical)).astype(np.int64), k]
     return cells
 

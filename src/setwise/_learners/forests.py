@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from setwise._arrays import Array, take
+from setwise._arrays.operations import is_traced
 from setwise._columns.view import View
 from setwise._jit import is_worth_compiling
 from setwise._learners.learner import Member
@@ -126,18 +127,16 @@ class Trees(Member):
     bias: np.ndarray
     logarithmic: bool = False
 
-    def outputs(self, view: View) -> np.ndarray:
+    def outputs(self, view: View) -> Array:
         return self.apply(view.statistics)
 
-    def apply(self, statistics: np.ndarray) -> np.ndarray:
-        out = np.tile(self.bias, (len(statistics), 1))
+    def apply(self, statistics: Array) -> Array:
+        out = np.isnan(statistics[:, [0]]) * 0.0 + self.bias
         for forest in self.forests:
-            forest.add_to(out, statistics)
-        return np.exp(out) if self.logarithmic else out
-
-    def export(self, view: View) -> Array:
-        start = np.isnan(view.statistics[:, [0]]) * 0.0 + self.bias
-        out = sum((forest.export(view.statistics, len(self.bias)) for forest in self.forests), start)
+            if is_traced(statistics):
+                out = out + forest.export(statistics, len(self.bias))
+            else:
+                forest.add_to(out, statistics)
         return np.exp(out) if self.logarithmic else out
 
 

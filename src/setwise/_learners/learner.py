@@ -19,12 +19,8 @@ class Member:
     """A fitted learner, as a record of arrays."""
 
     def outputs(self, view: View) -> Array:
-        """Return the task's outputs in float64, with shape (sets, outputs)."""
+        """Return the task's outputs in float64, with shape (sets, outputs). On a graph's view, this is the export."""
         raise NotImplementedError
-
-    def export(self, view: View) -> Array:
-        """Return `outputs` as a graph's tensor. If that is written against `setwise._arrays`, it is its own export."""
-        return self.outputs(view)
 
     @classmethod
     def merged(cls, members: Sequence[Self]) -> tuple["Member", ...]:

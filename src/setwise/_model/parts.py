@@ -47,11 +47,11 @@ class Fitted:
         return self.preprocessing.main.roles
 
 
-def blended(parts: Sequence[Part], task: Task, view: View, *, export: bool = False) -> Array:
+def blended(parts: Sequence[Part], task: Task, view: View) -> Array:
     """Return the parts' weighted mean prediction."""
     terms = []
     for part in parts:
-        first, *others = (member.export(view) if export else member.outputs(view) for member in part.members)
+        first, *others = (member.outputs(view) for member in part.members)
         outputs = sum(others, first) * (1 / (len(part.members) * part.temperature))
         terms.append(task.link(outputs + part.offset if np.any(part.offset) else outputs) * part.share)
     return task.together(sum(terms[1:], terms[0]), view.main.sets)

@@ -118,7 +118,8 @@ def choose_inputs(features: Features, values: np.ndarray, *, amounts: bool) -> t
             elif isinstance(kind, Number) and len(present) and np.ptp(present) > 1e-290:
                 inputs += [Linear(column, *_centre_and_gain(present))] if amounts or place not in logged else []
                 inputs += [_logarithmic(column, present, *map(float, logged[place]))] if place in logged else []
-            inputs += [Indicator(column, None)] * bool(features.seen.had_missing[column])
+            if features.seen.had_missing[column]:
+                inputs.append(Indicator(column, None))
     # Rows with nothing to tell them apart can still be counted.
     return tuple(inputs) or (Indicator(0, None),)
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from setwise._columns.features import Features
 from setwise._columns.kinds.text import Text
-from setwise._learners.forests import Trees
 from setwise._model.export.inputs import UNSEEN
 from setwise._model.parts import Fitted
 from setwise._sets import Sets, offsets_from_sizes
@@ -19,9 +18,7 @@ def trial_sets(model: Fitted) -> list[Sets]:
     random, batches = np.random.default_rng(0), []
     for sizes in _SIZES:
         main, *others = (
-            _table(
-                features, _typical(model, features), np.minimum(sizes, 1 if features.seen.sizes[1] == 1 else 99), random
-            )
+            _table(features, np.minimum(sizes, 1 if features.seen.sizes[1] == 1 else 99), random)
             for features in model.preprocessing.tables.values()
         )
         times = [
@@ -37,10 +34,11 @@ def trial_sets(model: Fitted) -> list[Sets]:
     return batches
 
 
-def _table(features: Features, typical: list[np.ndarray], sizes: np.ndarray, random: np.random.Generator) -> Sets:
+def _table(features: Features, sizes: np.ndarray, random: np.random.Generator) -> Sets:
     """In half of the sets each cell is a typical value. In the others, cells lie as close together as in training."""
     owner, columns = np.repeat(np.arange(len(sizes)), sizes), list(features.columns)
-    values, within = np.empty((len(owner), len(columns))), _within(features)
+    values = np.empty((len(owner), len(columns)))
+    typical, within = np.nan_to_num(features.seen.typical).T, np.nan_to_num(features.seen.within)
     words = {
         k: each
         for kind in features.kinds
@@ -72,50 +70,3 @@ def _resolution(values: np.ndarray) -> float:
     return next(
         (step for step in steps if np.allclose(values / step, np.rint(values / step), rtol=1e-13, atol=1e-9)), 0.0
     )
-
-
-def _within(features: Features) -> np.ndarray:
-    """Return each column's deviation within sets. A model of format 1 holds it only for some, and indirectly."""
-    seen = features.seen
-    if seen.within is not None:
-        return np.nan_to_num(seen.within)
-    within = np.nan_to_num(seen.high - seen.low) / 4
-    for kind in features.kinds:
-        within[kind.columns] = getattr(kind, "length", within[kind.columns])
-    for measure, spread in (*zip(features.centred, features.spread, strict=True), *((k, 0) for k in features.fixed)):
-        if measure < len(numbers := _number_columns(features)):
-            within[numbers[measure]] = spread * features.scales.scale[measure]
-    return within
-
-
-def _typical(model: Fitted, features: Features) -> list[np.ndarray]:
-    """Return values that each column held. A model of format 1 stores none, but its trees' thresholds sit on some."""
-    seen = features.seen
-    if seen.typical is not None:
-        return list(np.nan_to_num(seen.typical).T)
-    shares = np.random.default_rng(1).random(24)
-    found = [
-        low + shares * (high - low) for low, high in zip(np.nan_to_num(seen.low), np.nan_to_num(seen.high), strict=True)
-    ]
-    forests = [
-        forest for part in model.parts for each in part.members if isinstance(each, Trees) for forest in each.forests
-    ]
-    # The summary starts with the set-level numbers. Later it holds the means, deviations, minima and maxima.
-    start = model.preprocessing.scales.additive[-1] + 1 + features.indicator_varies.sum()
-    places = [(k, [place]) for place, k in enumerate(features.fixed)]
-    places += [
-        (k, start + place + len(features.varying) * np.array([0, 2, 3])) for place, k in enumerate(features.varying)
-    ]
-    for measure, statistics in places:
-        if forests and measure < len(numbers := _number_columns(features)):
-            cuts = np.concatenate([forest.threshold[np.isin(forest.feature, statistics)] for forest in forests])
-            raw = cuts[np.isfinite(cuts)] * features.scales.scale[measure] + features.scales.centre[measure]
-            short = np.array([float(f"{value:.5g}") for value in raw])
-            on_one = short[np.abs(short - raw) < 3e-7 * features.scales.scale[measure]]
-            found[numbers[measure]] = np.concatenate([found[numbers[measure]], on_one])
-    return found
-
-
-def _number_columns(features: Features) -> list[int]:
-    positions = features.roles.positions
-    return [k for k, column in enumerate(features.columns) if column.kind == "numeric" and column.name not in positions]

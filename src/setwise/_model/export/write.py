@@ -46,7 +46,7 @@ def export_model(model: Fitted, path: PathLike, precision: str) -> Export:
     check_output(path)
     graph, dtype, width, name = Graph(), _PRECISIONS[precision], model.task.n_outputs, model.task.output_name
     view, places = traced_view(graph, model.preprocessing, dtype)
-    result, unit = blended(model.parts, model.task, view, export=True).astype(dtype), "sets"
+    result, unit = blended(model.parts, model.task, view).astype(dtype), "sets"
     if view.per_element:
         result, unit = result[places], "rows"
     inputs, flat = tuple(value.name for value in graph.inputs), width == 1 and not model.task.labels
