@@ -42,7 +42,8 @@ class CellReader:
     """Converts the columns of one table, which share a decimal mark and an order of day and month."""
 
     def __init__(self, reading: Reading, table: Table) -> None:
-        self.reading, self.table, self.numbers = reading, table, NumberReader(reading, table.decimal_comma)
+        self.reading, self.table = table.reading or reading, table
+        self.numbers = NumberReader(self.reading, table.decimal_comma)
         self._orders: dict[str, bool | None] = {}  # For each column of written dates, whether the day is first.
 
     def survey(self, series: pl.Series, kind: str = UNDECIDED) -> None:

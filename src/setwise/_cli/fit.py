@@ -5,7 +5,6 @@ import typer
 
 from setwise._cli._common import Data, Device, Json, Report, Seed, Task, Threads, TimeLimit, print_json
 from setwise._cli._data import with_data_flags
-from setwise._schema.flags import FLAGS, Scope
 from setwise.errors import InputError
 
 
@@ -87,8 +86,7 @@ def command(
 
     if validation_targets and not validation:
         raise InputError("--validation-targets holds the targets of --validation. Give that file too.")
-    for_both = {"tables", "cutoff", "skip_unlabelled", *(flag.name for flag in FLAGS if flag.scope is Scope.SPELLING)}
-    shared = {key: value for key, value in reading.items() if key in for_both}
+    shared = {key: reading[key] for key in ("tables", "cutoff", "skip_unlabelled") if key in reading}
     summary = fit_files(
         data,
         output,

@@ -22,8 +22,9 @@ from setwise._model.inputs import is_table
 from setwise._reading.read import read_sets
 from setwise._reports.importance import Importance
 from setwise._reports.verdict import show_summary
-from setwise._schema.flags import DataFlags, Scope, given_flags
-from setwise._sets import Sets
+from setwise._schema.flags import DataFlags, comma_separated, given_flags
+from setwise._schema.horizon import Horizon
+from setwise._sets import Sets, schema_of
 from setwise._sources.arrays import as_sets
 from setwise._tasks.classification import one_label_each
 from setwise._tasks.targets import answers_of, by_id, checked_sample_weights, source_order, target_names, without_strays
@@ -93,7 +94,6 @@ class _SetEstimator(DataFlags, BaseEstimator):
                 other, answers = validation if isinstance(validation, tuple) else (validation, None)
                 like = {"like": sets, "target": sets.roles.target if answers is None else None, "tables": self.tables}
                 like |= {"cutoff": self.cutoff, "skip_unlabelled": self.skip_unlabelled}
-                like |= given_flags(self, Scope.SPELLING)
                 other = with_boolean_target(read_sets(other, **like), other) if is_table(other) else as_sets(other)
                 held_out = without_strays(other, answers), answers
             given.append(self._checked(answers_of(sets, y)[0]))
@@ -206,11 +206,14 @@ class _SetEstimator(DataFlags, BaseEstimator):
             flags = dict(with_usual_targets(with_columns(flags, more), getattr(self, "task", None)))
             return with_boolean_target(read_sets(X, **flags), self.targets, X)
         sets = as_sets(X)
-        if unused := [name for name in flags if name != "per_element"]:
+        if unused := [name for name in flags if name not in ("per_element", "horizon", "keep")]:
             raise InputError(
                 f"{unused[0]}= applies to a table, and these are sets already. Pass it to read_sets instead."
             )
-        return sets._with(roles=replace(sets.roles, per_element=True)) if self.per_element else sets
+        sets = sets._with(roles=replace(sets.roles, per_element=self.per_element or sets.roles.per_element))
+        schema = schema_of(sets)
+        horizon = schema.horizon if self.horizon is None else str(Horizon.parse(self.horizon))
+        return sets._with(schema=replace(schema, horizon=horizon, keep=(*schema.keep, *comma_separated(self.keep))))
 
     def _reading(self, X: Any, reading: dict[str, Any]) -> dict[str, Any]:
         """Further tables are by default those that the estimator was given."""

@@ -38,7 +38,7 @@ def infer_roles(
     chosen = Selections.of(table, tables, targets, known={})
     chosen.main.give(per_element=bool(flags.per_element))
     chosen.join_on(_set_columns(chosen.main, flags.set, reading), reading)
-    for flag in ("ignore", "features", "weight", *FLAGGED_KINDS):
+    for flag in ("ignore", "features", "keep", "weight", *FLAGGED_KINDS):
         chosen.share_out(flag, getattr(flags, flag))
     for part in chosen.parts:
         _give_row_roles(part)

@@ -8,7 +8,8 @@ from setwise._infer.kinds import infer_kinds
 from setwise._infer.roles import infer_roles
 from setwise._infer.shape import split_collections, with_lists_decided
 from setwise._schema.flags import Scope, given_flags
-from setwise._schema.schema import Schema
+from setwise._schema.horizon import Horizon
+from setwise._schema.schema import Schema, full_name
 from setwise._sources.table import Reading, Table
 
 
@@ -26,4 +27,19 @@ def infer(
     for scan in scans.parts:
         infer_kinds(scan)
     decided = {part.name: (tuple(part.features.values()), part.roles) for part in chosen.parts}
-    return Schema.of_elements(decided, reading=given_flags(flags, Scope.SPELLING)), scans
+    schema = Schema.of_elements(
+        decided,
+        horizon=None if flags.horizon is None else str(Horizon.parse(flags.horizon)),
+        reading=_spelling(flags, table, reading),
+        keep=tuple(full_name(part.name, name) for part in chosen.parts for name in part.lists["keep"]),
+    )
+    return schema, scans
+
+
+def _spelling(flags: Any, table: Table, reading: Reading) -> dict[str, Any]:
+    """The flags on how DATA is written. A detected encoding joins them, since a short file may show too little."""
+    given = {name: getattr(reading, name) for name in given_flags(flags, Scope.SPELLING)}
+    for finding in reading.findings:
+        if (finding.code, finding.place) == ("encoding", table.source) and "utf" not in finding.figures["name"]:
+            given["encoding"] = finding.figures["name"]
+    return given

@@ -13,7 +13,7 @@ from setwise._build.assemble import assemble
 from setwise._build.binding import bind
 from setwise._build.scan import Scans
 from setwise._schema.findings import warn_of
-from setwise._schema.flags import FLAGS, DataFlags, Scope, given_flags
+from setwise._schema.flags import FLAGS, DataFlags, Scope, comma_separated, given_flags
 from setwise._schema.quoting import shown
 from setwise._schema.schema import MAIN, Schema
 from setwise._sets import Sets, schema_of
@@ -90,8 +90,11 @@ def _read_elements(source: Any, flags: Any, stored: Schema | None) -> Sets:
 
 
 def _reading(flags: Any, stored: Schema | None) -> Reading:
-    spelling = given_flags(flags, Scope.SPELLING)
-    reading = Reading(**spelling | {"missing": _words(flags.missing)}, expected=_words(flags.set))
+    usual, given = {} if stored is None else stored.reading, given_flags(flags, Scope.SPELLING)
+    # These say what cells mean, whatever the file looks like. The other stored flags only settle doubts.
+    given = {name: usual[name] for name in ("date_format", "padding") if name in usual} | given
+    given["missing"] = (*usual.get("missing", ()), *comma_separated(flags.missing))
+    reading = Reading(**given, usual=usual, expected=comma_separated(flags.set))
     if stored is not None:
         main = stored.tables[MAIN]
         names = [column.name for column in main.columns]
@@ -103,26 +106,23 @@ def _reading(flags: Any, stored: Schema | None) -> Reading:
 
 def _opened(source: Any, flags: Any, reading: Reading) -> tuple[Table, dict[str, Table], Table | None]:
     """Return the main table, the further ones, and that of the targets."""
-    # The flags that describe a layout belong to the first file.
-    beside = replace(reading, format=None, separator=None, header=None, skip_rows=None, sheet=None)
+    # A file beside DATA is often saved differently. Its layout is its own, and the other flags only settle doubts.
+    known = reading.usual | given_flags(flags, Scope.SPELLING)
+    usual = {name: known[name] for name in ("decimal_comma", "encoding") if name in known}
+    own = ("format", "separator", "header", "skip_rows", "sheet", "decimal_comma", "encoding")
+    beside = replace(reading, **dict.fromkeys(own), usual=usual)  # type: ignore[arg-type]
     table = open_table(source, reading)
-    tables = {name: _located(open_table(each, beside), f"Table {shown(name)}") for name, each in _named(flags.tables)}
+    tables = {name: _located(each, beside, f"Table {shown(name)}") for name, each in _named(flags.tables)}
     if flags.targets is None:
         return table, tables, None
-    return table, tables, with_vectors(_located(open_table(flags.targets, beside), "The table of targets"), reading)
+    return table, tables, with_vectors(_located(flags.targets, beside, "The table of targets"), reading)
 
 
-def _located(table: Table, name: str) -> Table:
-    """A table beside the main one, whose messages say which it is."""
+def _located(place: Any, reading: Reading, name: str) -> Table:
+    """Open a table beside the main one, whose messages say which it is."""
+    table = open_table(place, reading)
     source = name if table.source.startswith("The ") else table.source
-    return replace(table, source=source, place=lambda row: f"{table.place(row)} of {source}")
-
-
-def _words(given: Any) -> tuple[str, ...]:
-    if given is None:
-        return ()
-    words = str(given).split(",") if isinstance(given, str | int | float) else given
-    return tuple(str(word).strip() for word in words)
+    return replace(table, source=source, place=lambda row: f"{table.place(row)} of {source}", reading=reading)
 
 
 def name_tables(given: Sequence[str | os.PathLike[str]]) -> dict[str, Path]:

@@ -48,6 +48,7 @@ FLAGS = (
     Flag("tables", "[NAME=]FILE", "Another table, joined on the set columns. Repeatable.", _CALL, list[str], "--table"),
     Flag("time", "A[,B]", "The date or number that places a row in time, in each table that has one."),
     Flag("cutoff", "COL|WHEN", "A column of --targets, or one moment: a set sees only earlier rows.", _CALL),
+    Flag("horizon", "LENGTH", "How far a target looks ahead from its cutoff, as in '90 days'."),
     Flag("weight", "COL", "A column of multiplicities: weight 2 is the row twice."),
     Flag("sample_weight", "COL", "How much each set counts in training and scoring.", _CALL),
     Flag("group", "COL", "Sets of one group stay on one side of every split.", _CALL),
@@ -55,6 +56,7 @@ FLAGS = (
     Flag("skip_unlabelled", None, "Leave out the sets that have no target.", _CALL, bool),
     Flag("features", "A,B*", "Use only these columns. * and ? are wildcards."),
     Flag("ignore", "A,B", "Columns to leave out.", _CALL),
+    Flag("keep", "A,B", "Use these columns although they look like leaks."),
     Flag("categorical", "A,B", "Columns of categories that are written as numbers."),
     Flag("dates", "A,B", "Columns of dates. Default: recognised."),
     Flag("text", "A,B", "Columns of free text. Default: recognised."),
@@ -82,6 +84,14 @@ def given_flags(flags: Any, *scopes: Scope) -> dict[str, Any]:
     """Return the flags that an object with the attributes of `DataFlags` sets, or only those of some scopes."""
     chosen = [flag for flag in FLAGS if flag.scope in scopes or not scopes]
     return {flag.name: getattr(flags, flag.name) for flag in chosen if getattr(flags, flag.name) is not flag.default}
+
+
+def comma_separated(given: Any) -> tuple[str, ...]:
+    """Return the words of a flag that takes a word, words with commas between them, or a sequence."""
+    if given is None:
+        return ()
+    words = str(given).split(",") if isinstance(given, str | int | float) else given
+    return tuple(str(word).strip() for word in words)
 
 
 def files_beside(flags: Mapping[str, Any]) -> list[Any]:

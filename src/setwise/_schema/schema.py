@@ -38,7 +38,7 @@ class TableSchema:
     links: tuple[Link, ...] = ()
 
 
-@record("schema", "tables entity question horizon reading classes left_out")
+@record("schema", "tables entity question horizon reading classes keep left_out")
 @dataclass(frozen=True)
 class Schema:
     """A table of elements is the entity `MAIN`, whose key is its set columns. Each further table has one link, to it.
@@ -49,7 +49,8 @@ class Schema:
         horizon: How far a target looks ahead from its cutoff, as the user wrote it.
         reading: The flags that the user gave on how cells are spelled, which hold for new data too.
         classes: The labels of a target that holds words. None of them means missing.
-        left_out: The reason for each column that is not used, as ``COL``, or ``TABLE.COL`` in a named table.
+        keep: The columns that are used although they look like leaks, each by its `full_name`.
+        left_out: The reason for each column that is not used, by its `full_name`.
     """
 
     tables: dict[str, TableSchema]
@@ -58,6 +59,7 @@ class Schema:
     horizon: str | None = None
     reading: dict[str, Any] = field(default_factory=dict)
     classes: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
     left_out: dict[str, str] = field(default_factory=dict)
 
     @classmethod
@@ -71,6 +73,10 @@ class Schema:
             else:
                 described[name] = TableSchema(bare, roles, links=(Link(roles.set, MAIN),))
         return cls(described, **fields)
+
+
+def full_name(table: str, column: str) -> str:
+    return column if table == MAIN else f"{table}.{column}"
 
 
 def _without_cells(column: Column) -> Column:

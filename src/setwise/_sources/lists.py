@@ -25,7 +25,7 @@ def with_vectors(table: Table, reading: Reading) -> Table:
     if table.as_vectors is None:
         return table
     reading.findings.add("lists_are_vectors", table.source)
-    return replace(table.as_vectors(), source=table.source, streamed=table.streamed)
+    return replace(table.as_vectors(), source=table.source, streamed=table.streamed, reading=table.reading)
 
 
 def has_collection(table: Table, name: str) -> bool:

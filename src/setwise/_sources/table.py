@@ -88,6 +88,7 @@ class Table:
         per_file: Whether each set is a file.
         coordinates: Columns that say where a row lies, and travel with it without being features.
         matrix: A faster way to the columns that the source holds as one array a set.
+        reading: How its cells are spelled, if not as those of DATA are.
         release: Frees what a table that is not streamed keeps in order to be loaded again.
     """
 
@@ -114,6 +115,7 @@ class Table:
     per_file: bool = False
     coordinates: tuple[str, ...] = ()
     matrix: Matrix | None = None
+    reading: Reading | None = None
     release: Callable[[], object] = lambda: None
 
     def usual_set(self) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -28,19 +28,22 @@ _NEEDS_POINT = re.compile(r"(?![+-]?[1-9][0-9]{0,2}\.[0-9]{3}$)[+-]?[0-9]*\.[0-9
 def open_delimited(data: bytes, source: str, reading: Reading) -> Table:
     if reading.skip_rows is not None and reading.skip_rows < 0:
         raise InputError("--skip-rows takes a number of lines, 0 or more.")
+    if reading.skip_rows is None and _has_header_at(data, reading.usual.get("skip_rows", 0), reading.expected):
+        reading = replace(reading, skip_rows=reading.usual["skip_rows"])
     skipped = reading.skip_rows or 0
     separator = _given_separator(reading.separator)
     if hint := re.match(rb'"?sep=([ -~\t])"?[,;\t]*\n', data):  # The line by which Excel is told the separator.
         separator, skipped = separator or _given_separator(hint[1].decode()), max(skipped, 1)
     head = _head(data, _line_start(data, skipped))
     if separator is None:
-        separator = _guess_separator(head, source)
-        reading.findings.add("separator", source, name=_NAMED[separator])
+        separator = _guess_separator(head, source, _given_separator(reading.usual.get("separator")))
+        reading.findings.add("separator", source, name=_NAMED.get(separator, shown(separator)))
     sample = [(line + skipped, cells) for line, cells in islice(split_rows(head, separator, source), SAMPLE_ROWS)]
     layout = find_layout(_without_comments(sample, source, reading), source, reading)
     cells = {cell for _, row in layout.body for cell in row}
     points = separator != ";" or any(map(_NEEDS_POINT.fullmatch, cells))
-    commas = reading.decimal_comma or any("," in cell and looks_numeric(cell) for cell in cells)
+    commas = reading.decimal_comma or reading.usual.get("decimal_comma")
+    commas = commas or any("," in cell and looks_numeric(cell) for cell in cells)
     body = _Body(data, source, separator, layout, reading, typed=points and not commas)
     return Table(
         source,
@@ -90,6 +93,12 @@ def _line_start(data: bytes, line: int) -> int:
     return start
 
 
+def _has_header_at(data: bytes, line: int, expected: Sequence[str]) -> bool:
+    """Whether a line below the first has the names of the set columns."""
+    text = data[_line_start(data, line) : _line_start(data, line + 1)].decode().casefold()
+    return line > 0 and bool(expected) and all(name.casefold() in text for name in expected)
+
+
 def _head(data: bytes, start: int) -> str:
     """Whole lines from ``start``: a few rows that hold something, or more of them if they are short."""
     end = start
@@ -100,10 +109,10 @@ def _head(data: bytes, start: int) -> str:
     return data[start:end].decode()
 
 
-def _guess_separator(head: str, source: str) -> str:
-    """The separator that gives the most regular rows and the most numbers. Ties go to the rarer character."""
+def _guess_separator(head: str, source: str, usual: str | None) -> str:
+    """The separator that gives the most regular rows and the most numbers. Ties go to the usual, or the rarer."""
     best, best_score = ",", 0.0
-    for separator, name in _NAMED.items():
+    for separator in filter(None, (usual, *_NAMED)):
         if (" " if separator == SPACES else separator) not in head:
             continue
         filled = (row for row in split_rows(head, separator, source) if any(row[1]) and row[1][0][:1] != "#")
@@ -113,7 +122,7 @@ def _guess_separator(head: str, source: str) -> str:
         regular = [cells for _, cells in rows if len(cells) == width]
         cells = [cell for row in regular for cell in row[:40] if cell]
         numbers = sum(looks_numeric(cell) and cell[-1] != "," for cell in cells) / max(len(cells), 1)
-        score = len(regular) / len(rows) + numbers / 2 - 0.1 * name.endswith("spaces") + 0.01
+        score = len(regular) / len(rows) + numbers / 2 - 0.1 * (separator in (SPACES, " ")) + 0.01
         if score > best_score:
             best, best_score = separator, score
     return best

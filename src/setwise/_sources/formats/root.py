@@ -59,7 +59,8 @@ def _choose_tree(file: Any, source: str, reading: Reading) -> Any:
     names = [
         name for name, kind in file.classnames(cycle=False).items() if kind in ("TTree", "TNtuple", "ROOT::RNTuple")
     ]
-    if reading.sheet is not None and (found := Finder(names, source).get(str(reading.sheet))):
+    wanted = reading.usual.get("sheet") if reading.sheet is None else reading.sheet
+    if wanted is not None and (found := Finder(names, source).get(str(wanted))):
         return file[found]
     if reading.sheet is not None or not names:
         asked = "" if reading.sheet is None else f" {shown(reading.sheet)}"

@@ -105,6 +105,8 @@ def _choose_sheet(book: Any, source: str, reading: Reading) -> str:
         if (found := Finder(names, source, by_position=True).get(str(reading.sheet))) is None:
             raise InputError(f"{source} has no sheet {shown(reading.sheet)}. Its sheets are {listed(names)}.")
         return found
+    if usual := Finder(names, source, by_position=True).get(str(reading.usual.get("sheet", ""))):
+        return usual
     if len(names) == 1:
         return names[0]
     sheets = [book.load_sheet(name, header_row=None, dtypes="string") for name in names]

@@ -33,7 +33,7 @@ def find_layout(sample: Sequence[Row], source: str, reading: Reading) -> Layout:
     width = usual_width(rows)
     numeric = _numeric_columns(rows, width)
     start = 0 if reading.skip_rows is not None else _first_row(rows, width, numeric)
-    header = reading.header if reading.header is not None else _is_header(rows[start:], numeric, reading.expected)
+    header = reading.header if reading.header is not None else _is_header(rows[start:], numeric, reading)
     if start:
         data_like = any(looks_numeric(cell) for _, cells in rows[:start] for cell in cells)
         reading.findings.add(
@@ -109,7 +109,7 @@ def _first_row(rows: Sequence[Row], width: int, numeric: list[int]) -> int:
     return best or 0
 
 
-def _is_header(rows: Sequence[Row], numeric: list[int], expected: Sequence[str]) -> bool:
+def _is_header(rows: Sequence[Row], numeric: list[int], reading: Reading) -> bool:
     cells = rows[0][1]
     recurring = {
         cell
@@ -117,9 +117,11 @@ def _is_header(rows: Sequence[Row], numeric: list[int], expected: Sequence[str])
         for cell, below in zip(cells[:_PROBED_COLUMNS], row, strict=False)
         if cell == below and _is_word(cell)
     }
-    known = {fold(name) for name in (*expected, *USUAL_SETS) if not looks_numeric(name)}
+    known = {fold(name) for name in (*reading.expected, *USUAL_SETS) if not looks_numeric(name)}
     if any(fold(cell) in known and cell not in recurring for cell in cells):
         return True
+    if "header" in reading.usual:
+        return reading.usual["header"]
     if len(rows) == 1 or not numeric:
         return not recurring and not any(map(looks_numeric, cells))
     return _words(cells, numeric) > sum(looks_numeric(cells[column]) for column in numeric if column < len(cells))

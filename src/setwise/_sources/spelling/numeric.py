@@ -43,12 +43,13 @@ class NumberReader:
     def __init__(self, reading: Reading, suggested_comma: bool | None) -> None:
         self.reading, self._suggested = reading, suggested_comma
         self._marks: set[bool] = set()
+        self._usual: bool | None = reading.usual.get("decimal_comma")
         self._cache: dict[str, tuple[pl.Series, _Parsed]] = {}
 
     @property
     def has_decimal_commas(self) -> bool:
         given = self.reading.decimal_comma
-        return self._marks == {True} if given is None else given
+        return (self._marks or {self._usual}) == {True} if given is None else given
 
     def survey(self, series: pl.Series) -> None:
         """Take a column's evidence on the decimal mark. Survey every column before deciding any."""
@@ -56,7 +57,7 @@ class NumberReader:
             parsed = self._parsed(series)
             if parsed.mark is not None and parsed.count * 2 >= len(series) - parsed.text.null_count():
                 self._marks.add(parsed.mark)
-        elif series.dtype.is_float() and self._suggested is not None and not self._suggested:
+        elif series.dtype.is_float() and self._suggested is False and self._usual is None:
             self._marks.add(False)
 
     def convert(self, series: pl.Series, decimal_comma: bool, place: Place, cure: str = "") -> pl.Series:
@@ -77,14 +78,15 @@ class NumberReader:
         return numbers
 
     def decimal_comma(self, series: pl.Series) -> bool:
-        """The decimal mark of a text column: the user's, its own, its table's, or its format's."""
+        """The decimal mark of a text column: the user's, its own, its table's, the usual one, or its format's."""
         parsed = self._parsed(series)
         if self.reading.decimal_comma is not None:
             return self.reading.decimal_comma
         comma = parsed.mark
         if comma is None and parsed.ambiguous is not None:
-            comma = next(iter(self._marks)) if len(self._marks) == 1 else self._suggested
-            if comma is None or ("," in parsed.ambiguous and len(self._marks) != 1):
+            marks = self._marks or ({self._usual} if self._usual is not None else set())
+            comma = next(iter(marks)) if len(marks) == 1 else self._suggested
+            if comma is None or ("," in parsed.ambiguous and len(marks) != 1):
                 raise InputError(
                     f"Column {shown(series.name)}: {shown(parsed.ambiguous)} could have a decimal mark or a "
                     "thousands separator. Pass --decimal-comma or --decimal-point."
