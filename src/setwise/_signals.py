@@ -22,14 +22,18 @@ def terminate_as_interrupt() -> Iterator[None]:
 
 
 @contextmanager
-def deferred_interrupt() -> Iterator[threading.Event]:
-    """Yield an event that the first Ctrl-C or SIGTERM sets, so that the work can wrap up. The second one stops it."""
+def deferred_interrupt(then: Callable[[], object] = lambda: None) -> Iterator[threading.Event]:
+    """Yield an event that the first Ctrl-C or SIGTERM sets, and then call ``then``, so that the work can wrap up.
+
+    The second one stops it.
+    """
     asked = threading.Event()
 
     def note(number: int, frame: FrameType | None) -> None:
         if asked.is_set():
             raise KeyboardInterrupt
         asked.set()
+        then()
 
     with _handled(signal.SIGINT, note), _handled(signal.SIGTERM, note):
         yield asked

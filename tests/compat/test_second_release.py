@@ -11,7 +11,7 @@ import onnx
 import pytest
 
 from setwise import SetRegressor, load, read_sets
-from setwise._compat import checkpoints
+from setwise._compat import folds
 from setwise._estimators import fit
 from setwise._model.export.compiler import find_compiler, run_compiled
 from setwise._search.checkpoint import load_checkpoint
@@ -100,8 +100,9 @@ def test_a_release_that_deals_folds_otherwise_resumes_on_the_stored_ones(saved_a
 def test_members_whose_folds_cannot_be_recovered_are_trained_again(tmp_path, monkeypatch):
     path = shutil.copy(STORED / "format2-random.checkpoint", tmp_path)
     done = next(result for job, result in load_checkpoint(path).entries if job.candidate.name == "deepsets")
-    real = checkpoints.dealt_folds
-    monkeypatch.setattr(checkpoints, "dealt_folds", lambda truth, groups, count, seed: real(truth, groups, count, 7))
+    real = folds._dealt
+    monkeypatch.setattr(folds, "_dealt", lambda truth, groups, count, seed: real(truth, groups, count, 7))
+    monkeypatch.setattr(problem, "assign_folds", dealt_otherwise)  # Or training again would give the same member.
     with pytest.warns(SetwiseWarning, match="trained again"):
         first = resumed("random", path, monkeypatch)[0]._parts[0].members[0]
     assert not any(all(np.array_equal(first.state[key], old.state[key]) for key in old.state) for old in done.stages)

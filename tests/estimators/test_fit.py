@@ -18,6 +18,7 @@ from setwise._search.blend import Chooser
 from setwise._tasks.registry import guess_task
 from setwise._training import samples, source
 from setwise._training.folds import assign_folds
+from setwise._training.setup import make_problem
 from setwise.datasets import planted
 from setwise.errors import FitError, InputError
 
@@ -290,3 +291,9 @@ def test_bad_requests_are_named(options, y, words):
 )
 def test_the_task_follows_from_the_target(target, metric, task):
     assert guess_task(np.asarray(target), None, metric) == task
+
+
+def test_there_are_no_more_splits_than_periods():
+    sets = Sets.from_list(np.arange(30.0).reshape(30, 1, 1), cutoffs=np.repeat([1.0, 2.0, 3.0], 10))
+    splits = make_problem(sets, np.arange(30.0), "regression", 0).splits(5)
+    assert [(each.train.tolist(), each.held_out.tolist()) for each in splits] == [([*range(20)], [*range(20, 30)])]

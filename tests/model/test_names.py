@@ -150,7 +150,7 @@ def test_statistics_of_rows_have_names_that_need_no_sets():
 def test_a_kind_that_only_gives_measures_gets_names(monkeypatch):
     monkeypatch.setattr(features, "KINDS", [*KINDS, Angle])
     degrees = np.random.default_rng(0).uniform(0, 360, (20, 4, 1))
-    sets = Sets.from_list(degrees, columns=(Column("wind", "angle"),))
+    sets = Sets.from_list(degrees, columns=(Column("wind", meaning="angle"),))
     view = Preprocessing.fit(sets).view(sets)
     found = view.statistics[:, view.names.index(Name("mean of angle 2 of wind", ("wind",)))]
     assert np.corrcoef(found, np.cos(np.radians(degrees)).mean((1, 2)))[0, 1] > 1 - 1e-6

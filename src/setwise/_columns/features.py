@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -33,7 +33,7 @@ class Seen:
     """The sample's range and gaps in each column, its least and greatest set size, and whether rows had weights.
 
     ``typical`` holds some quantiles of each column, which are values that occurred, and ``within`` its deviation within
-    sets. ``filled`` is the share of the sets that had rows.
+    sets. ``filled`` is the share of the sets that had rows. An exported graph keeps neither of the first two.
     """
 
     low: np.ndarray
@@ -41,8 +41,8 @@ class Seen:
     had_missing: np.ndarray
     sizes: tuple[float, float]
     weighted: bool
-    typical: np.ndarray | None = None
-    within: np.ndarray | None = None
+    typical: Any = None
+    within: Any = None
     filled: float = 1.0
 
 

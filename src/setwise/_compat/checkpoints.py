@@ -16,7 +16,7 @@ import numpy as np
 
 from setwise._columns.preprocessing import MAIN, Preprocessing
 from setwise._compat import format1
-from setwise._compat.folds import dealt_folds, periods
+from setwise._compat.folds import old_folds
 from setwise._compat.records import upgraded
 from setwise._learners.learner import Trained
 from setwise._records import decode_tree
@@ -47,17 +47,13 @@ class OldCheckpoint(Checkpoint):
         groups = problem.given_groups if self.first_release else problem.by_set.groups
         if self.data != (_first_fingerprint(problem) if self.first_release else fingerprint(problem, groups)):
             return None
-        folds = None
-        if problem.times is not None:
-            folds = periods(problem.times, self.plan.n_folds)
-        elif problem.validation is None:
-            folds = dealt_folds(problem.by_set, groups, self.plan.n_folds, problem.seed)
         preprocessing = self.preprocessing or _as_first_release(problem.preprocessing)
         entries = tuple(entry for entry in self.entries if entry[0].candidate.learner not in _FITTED_AGAIN)
+        folds = old_folds(problem, groups, self.plan.n_folds, self.options.split)
         if not self._gives_its_outputs(problem.under(preprocessing, folds, problem.sample)):
             message = "The old checkpoint's folds or features cannot be recovered, so its members are trained again."
             warnings.warn(message, SetwiseWarning, stacklevel=2)
-            entries = ()
+            folds, entries = problem.folds(self.plan.n_folds), ()
         return Checkpoint(fingerprint(problem), self.options, self.plan, preprocessing, entries, folds, problem.sample)
 
     def _gives_its_outputs(self, problem: Problem) -> bool:

@@ -4,9 +4,19 @@ import numpy as np
 
 from setwise._tasks.task import WeightedTargets
 from setwise._training.folds import Folds
+from setwise._training.problem import Problem
 
 
-def dealt_folds(truth: WeightedTargets, groups: np.ndarray, n_folds: int, seed: int) -> Folds:
+def old_folds(problem: Problem, groups: np.ndarray, n_folds: int, split: str | None) -> Folds | None:
+    if problem.validation is not None:
+        return None
+    # Only cutoffs, or the user, made validation run forward in time.
+    if problem.times is not None and (split == "time" or problem.training.source.sets.cutoffs is not None):
+        return _periods(problem.times, n_folds)
+    return _dealt(problem.by_set, groups, n_folds, problem.seed)
+
+
+def _dealt(truth: WeightedTargets, groups: np.ndarray, n_folds: int, seed: int) -> Folds:
     _, first, groups = np.unique(groups, return_index=True, return_inverse=True)
     sizes, strata = np.bincount(groups), truth.task.strata(truth.y)
     strata = np.argsort(np.argsort(np.bincount(strata), kind="stable"))[strata[first]]
@@ -16,7 +26,7 @@ def dealt_folds(truth: WeightedTargets, groups: np.ndarray, n_folds: int, seed: 
     return Folds(np.argsort(np.argsort(swelling, kind="stable"))[folds][groups])
 
 
-def periods(times: np.ndarray, n_folds: int) -> Folds:
+def _periods(times: np.ndarray, n_folds: int) -> Folds:
     ordered, starts, end = np.sort(times), [], len(times)
     for _ in range(n_folds):
         end = int(np.searchsorted(ordered, ordered[max(end - max(len(times) // 6, 1), 0)]))

@@ -1,9 +1,7 @@
 """How a fit runs, as opposed to what it fits: threads, device, stopping early, and progress."""
 
 import os
-import signal
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from setwise._jit import available_threads
 from setwise._render.terminal import progress_bar
+from setwise._signals import deferred_interrupt
 from setwise._training.options import check_count
 from setwise._training.processes import ProcessGroup
 from setwise.errors import InputError
@@ -61,7 +60,7 @@ def controlled(
     # NumPy's products are small here, and its idle threads would spin on the cores that torch needs.
     with (
         threadpool_limits(1, "blas"),
-        _gentle_signals(control),
+        deferred_interrupt(lambda: setattr(control, "interrupted", True)),
         progress_bar(title, enabled=verbose and control.processes.rank == 0) as control.show,
     ):
         yield control
@@ -86,26 +85,3 @@ def _usual_threads() -> int:
     """Return torch's setting, or what it would be: every core, unless OMP_NUM_THREADS says fewer, as joblib sets it."""
     asked = str(sys.modules["torch"].get_num_threads()) if "torch" in sys.modules else os.getenv("OMP_NUM_THREADS", "")
     return min(int(asked), available_threads()) if asked.isdigit() and int(asked) else available_threads()
-
-
-@contextmanager
-def _gentle_signals(control: Control) -> Iterator[None]:
-    """The first Ctrl-C or SIGTERM asks the fit to wrap up. The second is an ordinary one."""
-    on_main = threading.current_thread() is threading.main_thread()
-    previous = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if on_main}
-    previous = {number: handler for number, handler in previous.items() if handler not in (None, signal.SIG_IGN)}
-
-    def restore() -> None:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-
-    def note(*_: object) -> None:
-        control.interrupted = True
-        restore()
-
-    for number in previous:
-        signal.signal(number, note)
-    try:
-        yield
-    finally:
-        restore()

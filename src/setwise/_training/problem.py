@@ -120,6 +120,8 @@ class Problem:
     def splits(self, n_folds: int) -> Iterator["Split"]:
         """Hold out each fold or period in turn, or else train on everything and score on the validation sets."""
         folds = self.folds(n_folds)
+        if folds and folds.trained_before is not None:  # There may be fewer periods than were asked for.
+            n_folds = min(n_folds, int(folds.trained_before.max()))
         for fold in range(n_folds):
             if folds:
                 yield Split(self, folds.train(fold), self.training, folds.held_out(fold), self._seed(fold))

@@ -118,7 +118,7 @@ def _loses_time(model: Fitted) -> bool:
         np.nan_to_num(features.seen.typical[:, k])
         for features in model.preprocessing.tables.values()
         for k, column in enumerate(features.columns)
-        if features.seen.typical is not None and (column.kind == "date" or column.name == features.roles.time)
+        if column.kind == "date" or column.name == features.roles.time
     )
     return any((each != each.astype(np.float32)).any() for each in times)
 

@@ -59,7 +59,7 @@ class Wave:
     compiled: set[Hashable] = field(default_factory=set)
     running: dict[Any, Work] = field(default_factory=dict)
     failed: set[Work] = field(default_factory=set)
-    warnings: list[tuple[Any, ...]] = field(default_factory=list)
+    warnings: list[tuple[str, type[Warning], str, int]] = field(default_factory=list)
     errors: list[Exception] = field(default_factory=list)
     over: threading.Event = field(default_factory=threading.Event)
 
