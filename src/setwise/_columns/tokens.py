@@ -10,8 +10,11 @@ from setwise._arrays import Array
 from setwise._columns.kind import Tokens
 from setwise._columns.view import TableView
 
-# Bins for each deviation of a measure. Fine ones are for a number whose later digits matter, such as a mass.
-_COARSE, _FINE = (1, 4, 16), (2**8, 2**10, 2**12, 2**14)
+# Bins for each deviation of a measure: every power of 4 until a bin holds only 2^10 of single precision's 2^24 steps,
+# past which rounding would move a thousandth of the values. Each fine width is a family of its own, which is used only
+# where it lowers the left-out error.
+_LADDER = [2**bits for bits in range(0, 24 - 10 + 1, 2)]
+_COARSE, _FINE = _LADDER[:3], _LADDER[3:]
 _MOST_BINNED, _MOST_FINE, _MOST_PAIRS = 24, 3, 8
 # Keeps the edges of bins off round numbers.
 _OFFSET = 0.3819660112501051
@@ -32,7 +35,7 @@ def streams_of(table: TableView) -> dict[str, Callable[[], Tokens]]:
     # Of a number that describes a whole set, it would be little more than a name for that set.
     for k in features.rounded[:_MOST_FINE] if len(features.rounded) <= _MOST_FINE else ():
         for count in _FINE:
-            streams[f"fine bins {k} {count}"] = partial(_binned, "fine bins", table, k, count)
+            streams[f"fine bins {k} {count}"] = partial(_binned, f"fine bins {count}", table, k, count)
             streams[f"fine gaps {k} {count}"] = partial(_below_greatest, table, k, count)
     numbers = [partial(_binned, "", table, k, 3) for k in features.numbers.tolist()]
     singles = [streams[name] for name in categories]
@@ -60,7 +63,7 @@ def _binned(family: str, table: TableView, k: int, count: int) -> Tokens:
 
 def _below_greatest(table: TableView, k: int, count: int) -> Tokens:
     """Bin how far each value lies below its set's greatest, which no shift of the whole set changes."""
-    return Tokens("fine bins", _keys((table.sets.spread(table.moments.high[:, k]) - table.z[:, k]) * count))
+    return Tokens(f"fine bins {count}", _keys((table.sets.spread(table.moments.high[:, k]) - table.z[:, k]) * count))
 
 
 def _magnitude(table: TableView, k: int) -> Tokens:

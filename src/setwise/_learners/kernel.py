@@ -25,6 +25,9 @@ _BLOCK = 128
 _SIMILARITIES = 5e7
 _MOST_COMPONENTS = 256
 _MOST_JUDGED = 600
+# A sharpness of 1 is the median heuristic. Each step of 4 halves the kernel's width, and left-out errors choose. Means
+# try narrower kernels, which tell distributions apart, and sums wider ones, which fit a smooth term for each row.
+_SHARPNESS, _SMOOTHNESS = (1.0, 4.0, 16.0), (1 / 2, 1 / 8)
 # Sums are scaled up by this, since a target that is one of them needs a very small penalty.
 _SUMS = 30.0
 # Modelled seconds for a cell of bulky sets, beyond the products.
@@ -100,15 +103,14 @@ class KernelLearner(Learner):
     """Tries each of a few scales, and keeps the one with the least leave-one-out error, as it does the penalty."""
 
     def settings(self, problem: Problem, options: Options, n_train: float) -> dict[str, Any]:
-        n_rows, width = _shape(problem)
-        count = int(min(n_rows, np.clip(_SIMILARITIES / max(n_rows, 1), 192, 768))) or 1
-        variants = [(scale, False, count) for scale in ((1.0, 4.0, 16.0) if width <= 16 else (1.0, 4.0))]
+        n_rows = max(_shape(problem)[0], 1)
+        count = int(min(n_rows, np.clip(_SIMILARITIES / n_rows, 192, 768)))
+        variants = [(sharpness, False, count) for sharpness in _SHARPNESS]
         if problem.task.is_amount and not problem.per_element:
-            # A quantity may be a sum over the rows. It is then nearly free of noise, and worth more landmarks.
-            variants = [
-                *variants[:2],
-                (0.15 if width > 16 else 0.6, True, min(count * 3 if width > 16 else count, max(n_rows, 1))),
-            ]
+            # An amount may be a sum over the rows. It is then nearly free of noise, and worth more landmarks.
+            # Sums take the place of the narrowest mean.
+            smooth, smoother = _SMOOTHNESS
+            variants[2:] = [(smooth, True, count), (smoother, True, min(3 * count, n_rows))]
         centres = 0 if problem.per_element else min(len(problem.sample), 1200 if n_train < 5000 else 500)
         return {"variants": tuple(variants), "centres": centres}
 

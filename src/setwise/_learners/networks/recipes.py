@@ -184,7 +184,7 @@ class Pairwise(NetworkLearner):
 
 
 class Distances(Pairwise):
-    """Messages between rows alone. The rows' surroundings speed up learning, but blur a target of exact distances."""
+    """`Pairwise` without the features that describe each row's surroundings. Held-out scores weigh the two."""
 
     def suits(self, problem: Problem) -> bool:
         return super().suits(problem) and _n_surroundings(problem) > 0
