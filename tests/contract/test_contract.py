@@ -95,7 +95,8 @@ def test_contract(name, task, tmp_path, monkeypatch):
     sets = tables(target, per_element, every_kind)
     for baseline in {"linear", "trees"} - {name}:
         monkeypatch.setitem(LEARNERS, baseline, LEARNERS["constant"])
-    estimator = estimator(name, members=1, epochs=8, threads=1, verbose=False, **options)
+    chosen = {"integer": True} if name == "integer" else {"model": name}
+    estimator = estimator(members=1, epochs=8, threads=1, verbose=False, **chosen, **options)
     if name in ("measure", "integer") and per_element:
         with pytest.raises(InputError, match="not for each row"):
             estimator.fit(sets)

@@ -10,6 +10,7 @@ from integer_twin import POSED, accumulators, fitted, integers, network_of, tabl
 from scipy.sparse import csr_array
 
 from setwise import load
+from setwise._compat.records import upgraded
 from setwise._learners.integer.formats import Fixed, stages_of
 from setwise._learners.integer.inputs import Indicator, Logarithmic
 from setwise._learners.integer.learner import IntegerLearner
@@ -18,7 +19,10 @@ from setwise._learners.integer.module import Module
 from setwise._learners.integer.recipe import Recipe, choose_widths
 from setwise._learners.learner import Run
 from setwise._model.export.shipped import Shipped
+from setwise._search.plan import check_options
+from setwise._training.options import Options
 from setwise._training.setup import make_problem
+from setwise.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::setwise.errors.SetwiseWarning")
 
@@ -141,3 +145,10 @@ def test_what_an_integer_network_cannot_do_is_refused(cli, tmp_path, flags, mess
     table().with_columns(share=pl.int_range(pl.len()) / 7 + 1).write_csv(data := tmp_path / "data.csv")
     outcome = cli("fit", data, "--target", "label", *flags.split(), "-o", tmp_path / "model")
     assert outcome.status == 2 and message in " ".join(outcome.err.split()) and not (tmp_path / "model").exists()
+
+
+def test_integer_is_a_flag_and_an_old_checkpoint_that_names_it_as_a_model_is_read_as_one():
+    with pytest.raises(InputError, match="model must be one of"):
+        check_options(Options(model="integer"))
+    stored = vars(Options()) | {"model": "integer", "max_weights": 50}
+    assert upgraded("options", stored) == Options(integer=True, max_weights=50)

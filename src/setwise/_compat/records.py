@@ -29,9 +29,17 @@ def _with_schema(roles: Any, **fields: Any) -> dict[str, Any]:
     return fields | {"schema": Schema.of_elements(tables, classes=classes)}
 
 
+def _options(**fields: Any) -> Any:
+    """The model ``integer`` was a second way to ask for an integer network."""
+    if fields["model"] == "integer":
+        fields |= {"model": "auto", "integer": True}
+    return build_record("options", fields)
+
+
 # Each takes the old record's fields as keywords, and returns today's object.
 MIGRATIONS: dict[str, Callable[..., Any]] = {
     "model": _model,
+    "options": _options,
     "exported": _exported,
 }
 

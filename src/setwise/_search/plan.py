@@ -72,7 +72,7 @@ class Plan:
 
 
 def check_options(options: Options) -> None:
-    check_word("model", options.model, ("auto", *(name for name in LEARNERS if name != "constant")))
+    check_word("model", options.model, ("auto", *(name for name in LEARNERS if name not in ("constant", "integer"))))
     if (options := options.resolved()).model != "auto":
         LEARNERS[options.model].check(options)
 

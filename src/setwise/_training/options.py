@@ -53,12 +53,12 @@ class Options:
         if self.integer and self.model not in ("auto", "deepsets", "integer"):
             raise InputError(f"An integer network is a DeepSets, not {self.model}. Leave --model out.")
         for name in ("max_weights", "max_size"):
-            if getattr(self, name) and not (self.integer or self.model == "integer"):
+            if getattr(self, name) and not self.integer:
                 raise InputError(f"{name} bounds an integer network. Add --integer, or leave it out.")
 
     def resolved(self) -> "Options":
         """Return the options with ``integer`` spelled as a model, whose weights have 8 bits by default."""
-        return replace(self, model="integer", bits=self.bits or 8) if self.integer or self.model == "integer" else self
+        return replace(self, model="integer", bits=self.bits or 8) if self.integer else self
 
     @property
     def wants_network(self) -> bool:
