@@ -108,5 +108,8 @@ def _of_elements(subject: ExplainedModel, tables: list[Sets], view: View) -> tup
 
 def _link_slopes(task: Task, start: np.ndarray, end: np.ndarray, asked: np.ndarray) -> np.ndarray:
     """Return the link's mean gradient on the way between two outputs, which a sure model does not flatten."""
-    nodes = zip(*np.polynomial.legendre.leggauss(_STEPS), strict=True)
-    return sum(weight / 2 * task.link_slopes(start + (node + 1) / 2 * (end - start), asked) for node, weight in nodes)
+    nodes, weights = np.polynomial.legendre.leggauss(_STEPS)
+    slopes = np.zeros((*asked.shape, task.n_outputs))
+    for node, weight in zip(nodes, weights, strict=True):
+        slopes += weight / 2 * task.link_slopes(start + (node + 1) / 2 * (end - start), asked)
+    return slopes

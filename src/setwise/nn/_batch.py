@@ -144,9 +144,3 @@ def checked_values(batch: SetBatch, features: int | None) -> Tensor:
     if features is not None and batch.values.shape[1] != features:
         raise InputError(f"This module was built for {features} features an element, got {batch.values.shape[1]}.")
     return batch.values
-
-
-def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
-    """Refuse an option that is not among ``choices``."""
-    if value not in choices:
-        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")

@@ -6,8 +6,8 @@ from torch import Tensor, nn
 from setwise._pooling.distance import distance_sum
 from setwise._pooling.pair_terms import spline_basis
 from setwise._pooling.reference import divide_or_zero, weighted
-from setwise.errors import InputError
-from setwise.nn._batch import SetBatch, check_choice, checked_values
+from setwise.errors import InputError, check_word
+from setwise.nn._batch import SetBatch, checked_values
 from setwise.nn._mlp import MLP, Activation
 
 
@@ -45,7 +45,7 @@ class DistanceLayer(nn.Module):
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__()
-        check_choice("pooling", pooling, ("sum", "mean"))
+        check_word("pooling", pooling, ("sum", "mean"))
         if not 0 < reach < float("inf") or bumps < 2:
             raise InputError(f"reach must be positive and finite, and bumps 2 or more; got {reach} and {bumps}.")
         self.features, self.reach, self.pooling = features, reach, pooling

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from setwise.nn._batch import SetBatch, check_choice, checked_values
+from setwise.errors import check_word
+from setwise.nn._batch import SetBatch, checked_values
 from setwise.nn._mlp import Activation, resolve_activation
 
 _WIDTHS = {"S1": (100, 100), "S2": (1000, 100), "S3": (1000, 1000)}
@@ -43,7 +44,7 @@ class MeasureNetwork(nn.Module):
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__()
-        check_choice("kind", kind, list(_WIDTHS))
+        check_word("kind", kind, tuple(_WIDTHS))
         self.in_features, self.kind, self.power = in_features, kind, power
         self.activation = resolve_activation(activation, dtype)
         first, second = widths or _WIDTHS[kind]

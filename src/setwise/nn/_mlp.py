@@ -6,8 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from setwise.errors import InputError
-from setwise.nn._batch import check_choice
+from setwise.errors import InputError, check_word
 
 Activation = str | Callable[[Tensor], Tensor]
 
@@ -42,7 +41,7 @@ def resolve_activation(activation: Activation, dtype: torch.dtype | None = None)
     """Return the function behind a name, refusing one that is not analytic for a complex network."""
     if callable(activation):
         return activation
-    check_choice("activation", activation, [*_REAL_ONLY, *_ANALYTIC])
+    check_word("activation", activation, (*_REAL_ONLY, *_ANALYTIC))
     if dtype is not None and dtype.is_complex and activation not in _ANALYTIC:
         raise InputError(
             f"A complex network needs an analytic activation ({', '.join(_ANALYTIC)}), got '{activation}'."

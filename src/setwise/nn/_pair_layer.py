@@ -6,7 +6,8 @@ import torch
 from torch import nn
 
 from setwise._pooling.reference import divide_or_zero
-from setwise.nn._batch import SetBatch, check_choice, checked_values
+from setwise.errors import check_word
+from setwise.nn._batch import SetBatch, checked_values
 from setwise.nn._mlp import MLP, Activation
 from setwise.nn._tuples import check_module, row_sums, start_as_differences
 
@@ -43,7 +44,7 @@ class PairLayer(nn.Module):
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__()
-        check_choice("pooling", pooling, ("mean", "sum"))
+        check_word("pooling", pooling, ("mean", "sum"))
         self.in_features, self.pooling = in_features, pooling
         if psi is None:
             psi = MLP(2 * in_features, out_features, hidden=hidden, activation=activation, dtype=dtype)

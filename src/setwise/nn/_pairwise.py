@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from setwise._pooling.reference import divide_or_zero
-from setwise.errors import InputError
-from setwise.nn._batch import SetBatch, check_choice, checked_values
+from setwise.errors import InputError, check_word
+from setwise.nn._batch import SetBatch, checked_values
 from setwise.nn._mlp import MLP, Activation
 from setwise.nn._tuples import check_module, row_sums, start_as_differences
 
@@ -52,7 +52,7 @@ class PairwiseNetwork(nn.Module):
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__()
-        check_choice("pooling", pooling, ("sum", "mean", "product"))
+        check_word("pooling", pooling, ("sum", "mean", "product"))
         self.in_features, self.pooling, self.include_self = in_features, pooling, include_self
         if psi is None:
             psi = MLP(2 * in_features, width, hidden=hidden, activation=activation, dtype=dtype)

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from setwise._pooling import reference
-from setwise.errors import InputError
-from setwise.nn._batch import SetBatch, check_choice, checked_values
+from setwise.errors import InputError, check_word
+from setwise.nn._batch import SetBatch, checked_values
 
 POOLINGS = ("sum", "mean", "max", "logmeanexp", "attention")
 
@@ -28,7 +28,7 @@ class Pool(nn.Module):
 
     def __init__(self, kind: str = "mean", *, features: int | None = None, dtype: torch.dtype | None = None) -> None:
         super().__init__()
-        check_choice("pooling", kind, POOLINGS)
+        check_word("pooling", kind, POOLINGS)
         self.kind, self.features = kind, features
         if dtype is not None:
             self._check_type(dtype)
