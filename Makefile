@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs
+.PHONY: demo test lint docs postgres
 
 demo: .venv/installed
 	mkdir -p demo
@@ -10,8 +10,16 @@ demo: .venv/installed
 		-o demo/digits.setwise --report demo/report.html
 	$(BIN)/setwise predict demo/digits.setwise demo/digits.csv -o demo/predictions.csv
 
-test: .venv/installed-dev
+test: .venv/installed-dev postgres
 	$(BIN)/pytest -q -n 2
+
+# The tests of databases start a PostgreSQL server of their own.
+postgres: | $(BIN)/python
+	@ls .venv/postgres/bin/initdb >/dev/null 2>&1 || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 \
+		|| command -v initdb >/dev/null \
+		|| micromamba create -q -y -p "$(CURDIR)/.venv/postgres" -c conda-forge postgresql \
+		|| (apt-get update -q && DEBIAN_FRONTEND=noninteractive apt-get install -q -y postgresql) \
+		|| echo "PostgreSQL could not be installed, so its tests will be skipped."
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,20 +1,25 @@
 """From one table's cells to float64, for columns whose kinds are decided: numbers, categories, dates or text."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 import polars as pl
 
+from setwise._build.buckets import bucket, bucket_names
+from setwise._build.selection import UNDECIDED
+from setwise._schema.quoting import shown
 from setwise._sets import Column
 from setwise._sources.spelling import dates
-from setwise._sources import limits
 from setwise._sources.spelling.dates import Spelling
-from setwise._sources.spelling.numbers import MISSING_CATEGORIES, as_text, blank_missing, canonical, is_text, looks_numeric
+from setwise._sources.spelling.numbers import (
+    MISSING_CATEGORIES,
+    as_text,
+    blank_missing,
+    canonical,
+    is_text,
+    looks_numeric,
+)
 from setwise._sources.spelling.numeric import NumberReader
-from setwise._schema.quoting import shown
 from setwise._sources.table import Place, Reading, Table
-from setwise._build.selection import UNDECIDED
-from setwise._build.buckets import bucket, bucket_names
 from setwise.errors import InputError
 
 _SAMPLE_CELLS = 200

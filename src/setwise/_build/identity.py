@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from setwise._build.write import output_series
 from setwise._sets import Sets
-from setwise._sources.spelling import dates
 from setwise._sources.formats.frames import pandas_column, plain
 from setwise._sources.names import Finder
+from setwise._sources.spelling import dates
 from setwise._sources.spelling.numbers import as_text
-from setwise._build.write import output_series
 
 
 def join_keys(ids: pl.DataFrame) -> pl.DataFrame:
@@ -57,6 +57,8 @@ def identity_columns(sets: Sets, taken: Collection[str] = ()) -> dict[str, np.nd
     if sets.cutoffs is not None:
         tables = (sets, *sets.tables.values())
         dated = any(c.kind == "date" and c.name == table.roles.time for table in tables for c in table.columns)
+        if sets.schema and sets.schema.nesting:
+            dated = sets.schema.nesting.dated
         columns[sets.roles.cutoff or "cutoff"] = dates.moments(sets.cutoffs) if dated else sets.cutoffs
     return {f"set_{name}" if name in taken else name: column for name, column in columns.items()}
 
@@ -68,6 +70,8 @@ def frame_like(source: Any, sets: Sets, columns: Mapping[str, np.ndarray], *, ta
     ``source``, or in the frame ``targets``, so that the result merges back.
     """
     identity = identity_columns(sets)
+    if isinstance(source, Mapping) and sets.schema:  # A database's ids are those of its entity's frame.
+        source = source.get(sets.schema.entity)
     if not all(name in columns or f"set_{name}" in columns for name in identity):
         columns = {**identity_columns(sets, columns), **columns}
     result: dict[str, Any] = {name: np.asarray(column) for name, column in columns.items()}
@@ -96,7 +100,8 @@ def with_boolean_target(sets: Sets, *sources: Any) -> Sets:
     if len(sets.roles.target) != 1 or (target := getattr(sets, field)) is None or target.dtype.kind not in "UO":
         return sets
     held = (cells for source in sources if (cells := _column(source, sets.roles.target[0])) is not None)
-    if not any(_to_polars("target", cells).dtype == pl.Boolean for cells in held):
+    of_database = sets.schema is not None and sets.schema.nesting and np.isin(target, ["true", "false"]).all()
+    if not (of_database or any(_to_polars("target", cells).dtype == pl.Boolean for cells in held)):
         return sets
     true = target == "true"
     return sets._with(**{field: true if (known := true | (target == "false")).all() else np.where(known, true, None)})

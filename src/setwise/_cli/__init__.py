@@ -20,7 +20,7 @@ from setwise._cli._streams import forgiving_streams
 from setwise._signals import terminate_as_interrupt
 from setwise.errors import SetwiseError
 
-_FIRST = ("fit", "predict", "evaluate", "explain", "inspect", "diagnose", "example", "export", "shrink", "equal")
+_FIRST = "fit predict evaluate explain inspect labels diagnose example export shrink equal".split()  # noqa: SIM905
 
 
 def build_app() -> typer.Typer:

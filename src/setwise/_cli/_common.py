@@ -20,7 +20,8 @@ TimeLimit = Annotated[
     float | None, typer.Option(min=0, metavar="SECONDS", help="Stop after this long and keep the best so far.")
 ]
 Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a self-contained HTML page.")]
-Data = Annotated[Path, typer.Argument(metavar="DATA", help="A table of sets, or a folder of Parquet files.")]
+# Text, since a path would take a slash from a URL.
+Data = Annotated[str, typer.Argument(metavar="DATA", help="A table of sets, a folder of them, or a database.")]
 ModelFile = Annotated[
     Path,
     typer.Argument(

@@ -42,6 +42,8 @@ def _with_flags(command: Command, flags: Iterable[Flag]) -> Command:
     def wrapper(**arguments: Any) -> None:
         given = {flag.name.removeprefix("reading_"): arguments.pop(flag.name, None) for flag in added}
         reading = {key: value for key, value in given.items() if value is not None}
+        if "time" in reading:
+            reading["time"] = ",".join(reading["time"])
         if "tables" in reading:
             from setwise._reading.read import name_tables
 

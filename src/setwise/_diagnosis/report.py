@@ -7,20 +7,24 @@ from typing import Any
 
 from setwise._diagnosis.results import QUESTIONS, Diagnosis, Finding
 from setwise._files import PathLike
+from setwise._sources.databases.opening import is_url
 
 
-def fit_command(diagnosis: Diagnosis, data: Path, flags: Mapping[str, Any]) -> str:
+def fit_command(diagnosis: Diagnosis, data: str, flags: Mapping[str, Any]) -> str:
     """Return the ``setwise fit`` command for the same file and data flags."""
+    data = "DATABASE" if is_url(data) else data  # A URL may hold a password.
     words = ["setwise", "fit", str(data)]
     for key, value in {**flags, **diagnosis.options}.items():
         name = key.replace("_", "-")
         if key == "tables":
             words += [word for table, path in value.items() for word in ("--table", f"{table}={path}")]
+        elif isinstance(value, list):
+            words += [word for each in value for word in (f"--{name}", each)]
         elif isinstance(value, bool):
             words.append(f"--{name}" if value else "--decimal-point" if key == "decimal_comma" else f"--no-{name}")
         elif value is not None:
             words += [f"--{name}", str(value)]
-    return shlex.join([*words, "-o", f"{data.name.split('.')[0] or 'model'}.setwise"])
+    return shlex.join([*words, "-o", f"{Path(data).name.split('.')[0] or 'model'}.setwise"])
 
 
 def write_report(diagnosis: Diagnosis, path: PathLike, command: str | None = None) -> None:

@@ -19,7 +19,7 @@ from setwise._estimators.fit import Data, Files, fit, with_columns
 from setwise._files import PathLike
 from setwise._infer.roles import with_usual_targets
 from setwise._model.inputs import is_table
-from setwise._reading.read import read_sets
+from setwise._reading.read import read_sets, read_within
 from setwise._reports.importance import Importance
 from setwise._reports.verdict import show_summary
 from setwise._schema.flags import DataFlags, comma_separated, given_flags
@@ -204,7 +204,7 @@ class _SetEstimator(DataFlags, BaseEstimator):
         flags = given_flags(self)
         if is_table(X):
             flags = dict(with_usual_targets(with_columns(flags, more), getattr(self, "task", None)))
-            return with_boolean_target(read_sets(X, **flags), self.targets, X)
+            return with_boolean_target(read_within(self.budget, X, **flags), self.targets, X)
         sets = as_sets(X)
         if unused := [name for name in flags if name not in ("per_element", "horizon", "keep")]:
             raise InputError(

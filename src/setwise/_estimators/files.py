@@ -7,7 +7,7 @@ from typing import Any
 from setwise._estimators.fit import Data, Files, fit, with_columns
 from setwise._infer.roles import with_usual_targets
 from setwise._model.summary import FitSummary
-from setwise._reading.read import read_sets
+from setwise._reading.read import read_sets, read_within
 from setwise._schema.flags import files_beside
 from setwise._training.options import Options
 from setwise._training.processes import launched_group
@@ -15,7 +15,7 @@ from setwise.errors import InputError
 
 
 def fit_files(
-    data: Path,
+    data: str,
     output: Path,
     options: Options,
     *,
@@ -30,7 +30,7 @@ def fit_files(
     """Read, fit and save. Returns the summary in the one process that writes."""
 
     def read(more: Mapping[str, list[str]]) -> Data:
-        sets = read_sets(data, **with_usual_targets(with_columns(reading, more), others.get("task")))
+        sets = read_within(options.budget, data, **with_usual_targets(with_columns(reading, more), others.get("task")))
         if validation is None or not sets.roles.target:
             return Data(sets)
         try:

@@ -87,10 +87,17 @@ def fit(
     if stored and (flags := stored.data_flags(data.sets)):
         data = read(flags)
     sets, target = data.sets, answers_of(data.sets, data.y)[0]
+    if task in (None, "auto") and sets.schema and sets.schema.question and not options.metric:
+        task = "regression" if target.dtype.kind == "f" else "classification"  # The outcome's type says which.
     task, guessed = task(target) if callable(task) else guess_task(target, task, options.metric), task in (None, "auto")
-    if files.model:
+    if sets.schema and sets.schema.nesting:
+        from setwise._reading.database_summary import overview
+
+        tell("\n".join(overview(sets)))
+    elif files.model:
         tables = "".join(f", and {table.offsets[-1]:,} rows of '{name}'" for name, table in sets.tables.items())
         tell(f"Read {len(sets):,} sets, {sets.offsets[-1]:,} rows, {len(sets.columns)} columns{tables}.")
+    if files.model:
         unit = " for each row" if sets.roles.per_element else ""
         tell(f"Task: {task} of '{', '.join(sets.roles.target)}'{unit} (--task changes it).")
         if guessed and (advice := task_advice(target, task)):

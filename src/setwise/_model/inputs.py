@@ -4,9 +4,15 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from setwise._sources.databases.opening import is_server
+
 
 def is_table(given: Any) -> bool:
-    """Return whether this is a path, a data frame, or records as a list of dictionaries."""
+    """Return whether this is a path, a data frame, records as a list of dictionaries, or a database."""
     if isinstance(given, list):
         return bool(given) and isinstance(given[0], Mapping)
-    return isinstance(given, str | os.PathLike) or type(given).__name__ in ("DataFrame", "LazyFrame")
+    if isinstance(given, Mapping):
+        return bool(given) and all(map(is_table, given.values()))
+    return (
+        is_server(given) or isinstance(given, str | os.PathLike) or type(given).__name__ in ("DataFrame", "LazyFrame")
+    )

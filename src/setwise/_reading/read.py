@@ -18,15 +18,18 @@ from setwise._schema.quoting import shown
 from setwise._schema.schema import MAIN, Schema
 from setwise._sets import Sets, schema_of
 from setwise._sources import limits
+from setwise._sources.databases.opening import is_database
 from setwise._sources.lists import vector_of, with_vectors
 from setwise._sources.names import is_default
 from setwise._sources.opening import open_table
 from setwise._sources.table import Reading, Table
 from setwise.errors import InputError
 
+_OF_A_DATABASE = ("entity", "outcome", "eligible", "via", "cutoffs", "key", "link", "schema")
+
 
 def read_sets(source: Any, *, like: Any = None, **flags: Any) -> Sets:
-    """Read sets from a file, a folder, a data frame, or arrays.
+    """Read sets from a file, a folder, a data frame, arrays or, with ``entity``, a database.
 
     Sets come in order of first appearance, and the rows of a set in the source's order. Ids and groups are text.
     Every column without a role is a feature. Time and memory are linear in the cells; large Parquet is streamed into
@@ -50,11 +53,32 @@ def read_sets(source: Any, *, like: Any = None, **flags: Any) -> Sets:
         >>> sets.ids.tolist(), sets.sizes.tolist(), sets.target.tolist()
         (['a', 'b'], [2, 1], [1, 0])
     """
+    return read_within(None, source, like=like, **flags)
+
+
+def read_within(budget: float | None, source: Any, /, *, like: Any = None, **flags: Any) -> Sets:
+    """`read_sets` for a fit, whose budget bounds how many summaries of a database are tried and kept."""
     limits.check_not_forked()
     _SIGNATURE.bind(source, **flags)  # It names a keyword that does not exist.
-    sets = _read_elements(source, DataFlags(**flags), None if like is None else schema_of(like))
-    warn_of(sets.findings)
+    given, stored = DataFlags(**flags), None if like is None else schema_of(like)
+    if asks_for_database(source, given, stored):
+        from setwise._reading.database import read_database
+
+        sets = read_database(source, given, stored, budget)
+    else:
+        sets = _read_elements(source, given, stored)
+    warn_of(sets.findings, stacklevel=3)
     return sets
+
+
+def asks_for_database(source: Any, flags: Any, stored: Schema | None = None) -> bool:
+    if stored is not None and stored.entity != MAIN:
+        return True
+    if stored is None:
+        return is_database(source) or any(getattr(flags, name) is not None for name in _OF_A_DATABASE)
+    if is_database(source) or flags.cutoffs is not None:
+        raise InputError("The model was fitted on a table, so it takes neither a database nor --cutoffs.")
+    return False
 
 
 def _keyword(name: str, default: Any) -> inspect.Parameter:

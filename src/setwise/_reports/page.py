@@ -12,6 +12,7 @@ from setwise._learners.learner import Trained
 from setwise._model.model import Model
 from setwise._model.summary import FitSummary
 from setwise._render.page import Page, Shaded
+from setwise._reports.database import add_database
 from setwise._reports.decisions import add_decisions
 from setwise._reports.importance import HeldOut, Importance
 from setwise._reports.learners import add_learners
@@ -80,6 +81,8 @@ def write_report(fit: Fit, path: PathLike) -> None:
         _add_columns(page, importance, task.loss.words)
     _add_rows(page, fit.model, importance.folds[0])
     add_learners(page, summary, fit.search, fit.jobs, task.loss.words)
+    if fit.model.schema.nesting:
+        add_database(page, fit.model.schema)
     page.write(path)
 
 

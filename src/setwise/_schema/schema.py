@@ -6,22 +6,24 @@ from typing import Any, Self
 
 from setwise._records import record
 from setwise._schema.columns import MISSING_CATEGORIES, Column, Roles
+from setwise._schema.nesting import Nesting
 from setwise._schema.question import Question
 
 # The name of the entity's table where that is DATA itself, and no table of a database.
 MAIN = ""
 
 
-@record("link", "columns parent")
+@record("link", "columns parent refers")
 @dataclass(frozen=True)
 class Link:
-    """Columns that hold the key of a row of the table ``parent``."""
+    """Columns that hold the key of a row of the table ``parent``, or else its columns ``refers``."""
 
     columns: tuple[str, ...]
     parent: str
+    refers: tuple[str, ...] = ()
 
 
-@record("table", "columns roles key links")
+@record("table", "columns roles key links dated_by")
 @dataclass(frozen=True)
 class TableSchema:
     """One table of the source.
@@ -30,15 +32,17 @@ class TableSchema:
         columns: Its features. Their ``categories`` hold only the words, such as None, that would else mean missing.
         roles: The parts that its columns play. ``roles.time`` places its rows in time.
         key: The columns that links to this table refer to.
+        dated_by: For a table with no time of its own, the link to the rows whose times it takes.
     """
 
     columns: tuple[Column, ...] = ()
     roles: Roles = field(default_factory=Roles)
     key: tuple[str, ...] = ()
     links: tuple[Link, ...] = ()
+    dated_by: Link | None = None
 
 
-@record("schema", "tables entity question horizon reading classes keep left_out")
+@record("schema", "tables entity question horizon reading classes keep left_out nesting")
 @dataclass(frozen=True)
 class Schema:
     """A table of elements is the entity `MAIN`, whose key is its set columns. Each further table has one link, to it.
@@ -51,6 +55,7 @@ class Schema:
         classes: The labels of a target that holds words. None of them means missing.
         keep: The columns that are used although they look like leaks, each by its `full_name`.
         left_out: The reason for each column that is not used, by its `full_name`.
+        nesting: For a database, the columns that are made from it for each set.
     """
 
     tables: dict[str, TableSchema]
@@ -61,6 +66,7 @@ class Schema:
     classes: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
     left_out: dict[str, str] = field(default_factory=dict)
+    nesting: Nesting | None = None
 
     @classmethod
     def of_elements(cls, tables: Mapping[str, tuple[tuple[Column, ...], Roles]], **fields: Any) -> Self:

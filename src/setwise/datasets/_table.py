@@ -38,7 +38,7 @@ def example(name: str, n_sets: int | None, seed: int) -> Sets:
     if name == "digits":
         return digits()[:n_sets]
     if name not in PROBLEMS:
-        raise InputError(f"There is no example '{name}'. Choose from digits, purchases, {', '.join(PROBLEMS)}.")
+        raise InputError(f"There is no example '{name}'. Choose from digits, purchases, shop, {', '.join(PROBLEMS)}.")
     return planted(name, n_sets or 2000, seed=seed)
 
 

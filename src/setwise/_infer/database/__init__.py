@@ -1,0 +1,1 @@
+"""A database's keys, links, times and columns: what flags say, else what it declares, else what is guessed."""

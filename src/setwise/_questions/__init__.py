@@ -1,0 +1,1 @@
+"""A `Schema` and its tables in, labels out."""

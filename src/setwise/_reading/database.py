@@ -1,0 +1,88 @@
+"""`read_sets` for a database."""
+
+from typing import Any
+
+import numpy as np
+
+from setwise._build.nested.sets import nested_sets, subjects_of
+from setwise._reading.database_again import asked_again, check_fresh, open_again
+from setwise._reading.database_first import audited, first_asked, nested, open_first
+from setwise._schema.findings import warn_of
+from setwise._schema.flags import DataFlags, comma_separated, given_flags
+from setwise._schema.quoting import listed
+from setwise._schema.schema import Schema
+from setwise._sets import Sets
+from setwise._sources.databases.opening import open_database
+from setwise._sources.spelling import dates
+from setwise._sources.table import Reading
+from setwise.errors import InputError
+
+_FOR_ONE_TABLE = ("tables", "weight", "per_element", "positions", "momentum", "sheet", "padding", "format")
+_USUAL_BUDGET = 90.0
+_LAYOUT = ("date_format", "decimal_comma", "encoding", "separator", "header", "skip_rows")
+
+
+def read_database(source: Any, flags: Any, stored: Schema | None, budget: float | None = None) -> Sets:
+    """Return the nested sets of a database. ``budget`` is that of the fit, in seconds."""
+    reading = reading_of(flags, stored)
+    with reading.cleanup:
+        if stored is None:
+            sets = _read_first(source, flags, budget, reading)
+        else:
+            sets = _read_again(source, flags, stored, reading)
+    return sets._with(findings=tuple(reading.findings))
+
+
+def _read_first(source: Any, flags: Any, budget: float | None, reading: Reading) -> Sets:
+    catalogue = open_database(source, reading)
+    if not flags.entity:
+        tables = listed(list(catalogue.tables), 30)
+        raise InputError(f"Pass --entity with the table whose rows are the sets. The database has {tables}.")
+    opened = open_first(catalogue, flags, reading)
+    reading.cleanup.close()  # A server need not keep its transaction open during the work below.
+    asked = first_asked(opened, flags, reading)
+    effort = float(np.clip(budget / _USUAL_BUDGET, 0.1, 4)) if budget else 1.0
+    database, subjects, past = nested(opened, audited(opened, asked, flags, reading), asked, flags, effort)
+    return nested_sets(database, subjects, past, asked.roles, **asked.fields())
+
+
+def _read_again(source: Any, flags: Any, stored: Schema, reading: Reading) -> Sets:
+    opened = open_again(open_database(source, reading), stored, flags, reading)
+    reading.cleanup.close()
+    asked = asked_again(opened, flags, reading)
+    if not flags.force:
+        check_fresh(opened, asked, reading)
+    nesting = opened.database.nesting
+    subjects = subjects_of(opened.database, nesting, asked.rows, asked.cutoffs)
+    past = opened.past(subjects, list(nesting.past.values()))
+    return nested_sets(opened.database, subjects, past, asked.roles, **asked.fields())
+
+
+def read_labels(source: Any, **given: Any) -> dict[str, np.ndarray]:
+    """Return the sets that a question gives: the entity's key, ``cutoff`` and ``target``."""
+    flags = DataFlags(**given)
+    if flags.outcome is None:
+        raise InputError("labels needs a question: --entity, --outcome and --horizon.")
+    reading = reading_of(flags, None)
+    with reading.cleanup:
+        opened = open_first(open_database(source, reading), flags, reading)
+        asked = first_asked(opened, flags, reading)
+    warn_of(reading.findings)
+    assert asked.cutoffs is not None and asked.target is not None
+    table = {"cutoff": dates.moments(asked.cutoffs) if opened.dated else asked.cutoffs, "target": asked.target}
+    return {f"set_{ids.name}" if ids.name in table else ids.name: ids.to_numpy() for ids in asked.ids} | table
+
+
+def reading_of(flags: Any, stored: Schema | None) -> Reading:
+    """Return how cells are spelled, having refused the flags that a database does not take."""
+    given = given_flags(flags)
+    if unfit := [name for name in _FOR_ONE_TABLE if name in given]:
+        raise InputError(
+            f"--{unfit[0].replace('_', '-').removesuffix('s')} does not apply to a database. Leave it out."
+        )
+    if flags.set is not None and flags.targets is None:
+        raise InputError("In a database, each row of --entity is a set. Name its key with --key, and leave out --set.")
+    usual = stored.reading if stored else {}
+    given = {name: usual[name] for name in ("date_format",) if name in usual} | given
+    missing = (*usual.get("missing", ()), *comma_separated(flags.missing))
+    return Reading(**{name: given[name] for name in _LAYOUT if name in given}, missing=missing, usual=usual)
