@@ -298,3 +298,11 @@ def _weights(weights: ArrayLike, n_rows: int) -> np.ndarray:
         row = int(np.flatnonzero(~(np.isfinite(array) & (array >= 0)))[0])
         raise InputError(f"Row {row} has weight {array[row]}. A weight is a multiplicity: finite, and 0 or more.")
     return array
+
+
+def id_numbers(sets: Sets) -> np.ndarray:
+    """Return a number for each set, which the sets of one id at several cutoffs share."""
+    if sets.cutoffs is None or not len(sets):
+        return np.arange(len(sets))
+    ids = sets.ids.astype(str)
+    return np.unique(ids, axis=0 if ids.ndim > 1 else None, return_inverse=True)[1].ravel()

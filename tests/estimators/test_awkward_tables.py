@@ -9,6 +9,7 @@ from problems import QUICK, mixed_frame, mixed_sets, quick_fit, truth_of
 from sklearn.metrics import f1_score
 
 from setwise import SetClassifier, SetRegressor, Sets, read_sets
+from setwise._build.buckets import veiled
 from setwise._learners.networks import batches
 from setwise._search.plan import make_plan
 from setwise._training import samples
@@ -79,7 +80,7 @@ def test_what_a_sample_would_miss_is_added_to_it(monkeypatch):
     )
     problem = make_problem(read_sets(frame), None, "classification", 0)
     known = problem.preprocessing.main
-    assert (known.flagged.tolist(), known.seen.high[1], known.columns[2].categories) == ([0], 1, ("a", "rare"))
+    assert (known.flagged.tolist(), known.seen.high[1], known.columns[2].categories) == ([0], 1, ("a", veiled("rare")))
     assert 7 in problem.sample and len(problem.sample) == 1 + samples._LEAST_OF_A_CLASS
 
 

@@ -37,7 +37,7 @@ def test_a_graph_reads_a_raw_table_and_gives_the_columns_and_scores_of_its_model
     for name, scores in model.evaluate(frame).scores.items():
         assert graph.evaluate(frame).scores[name]["log_loss"].value == pytest.approx(scores["log_loss"].value, abs=1e-4)
     with pytest.warns(SetwiseWarning, match="'mass'.* far outside the range"):
-        graph.predict(frame.with_columns(pl.col("mass") * 1000))
+        graph.predict(frame.with_columns(pl.col("mass") * 1000), force=True)
 
 
 def test_dates_text_cutoffs_and_tables_are_read_without_torch_or_numba(tmp_path):

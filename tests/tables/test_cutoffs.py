@@ -124,8 +124,6 @@ def test_what_a_cutoff_cannot_cover_is_said():
     log = pl.DataFrame({"set_id": "a", "day": days([1, None]), "t": [1, 2]})
     with pytest.warns(SetwiseWarning, match="1 rows .* have no 'day'"):
         assert read_sets(log, time="day", cutoff="2024-01-01").sizes.tolist() == [1]
-    with pytest.warns(SetwiseWarning, match="'more' has dates .*--time"):
-        read_sets(log, time="t", cutoff=2, tables={"more": log.drop("t")})
     for options, message in (
         ({"cutoff": 2}, "--time"),
         ({"cutoff": "soon", "time": "day"}, "neither a column of --targets nor a date"),
@@ -147,7 +145,7 @@ def test_a_main_table_of_snapshots_hides_the_other_cutoffs():
     for each in (sets, read_sets(state, targets=targets, tables=tables, like=sets)):
         assert [rows.tolist() for rows in each] == [[[30.5]], [[20.5]], [[7.5]]]
     assert read_sets(state, tables=tables, like=sets, cutoff=2).values.tolist() == [[20.5], [7.5]]
-    with pytest.warns(SetwiseWarning, match="No cutoff sees any row.*'at' must be equal to"):
+    with pytest.raises(InputError, match="No cutoff sees any row.*'at' must be equal to"):
         read_sets(state, tables=tables, like=sets, cutoff=9)
 
 
@@ -177,7 +175,7 @@ def test_a_zone_on_one_side_of_a_cutoff_is_said(typed):
     log = pl.DataFrame({"set_id": "a", "t": moments.str.to_datetime(time_zone="Asia/Tokyo") if typed else moments})
     assert read_sets(log, time="t", cutoff="2024-02-01 00:00 JST").sizes.tolist() == [1]
     with pytest.warns(SetwiseWarning, match="only one has a zone"):
-        read_sets(log, time="t", cutoff="2024-02-01")
+        assert read_sets(log, time="t", cutoff="2024-02-01").sizes.tolist() == [1]
     with pytest.warns(SetwiseWarning, match="only one has a zone"):
         read_sets(log.with_columns(t=days([1, 2])), time="t", cutoff="2024-02-01 00:00 JST")
 
@@ -185,18 +183,16 @@ def test_a_zone_on_one_side_of_a_cutoff_is_said(typed):
 def test_a_future_that_may_be_seen_is_said():
     log = pl.DataFrame({"set_id": "a", "t": [1, 2], "amount": [5, 6]})
     targets = pl.DataFrame({"set_id": "a", "t": 2, "amount": 9})
-    with pytest.warns(SetwiseWarning, match="'more' has several rows for an id .*--time"):
-        read_sets(log, time="t", cutoff=2, tables={"more": log.rename({"t": "day"})})
-    with pytest.warns(SetwiseWarning, match="pass --cutoff 't'"):
+    with pytest.raises(InputError, match="Pass --cutoff 't'"):
         read_sets(log, time="t", targets=targets, target="amount")
     with pytest.warns(SetwiseWarning, match="'amount' of Table 'more' .* no feature"):
         read_sets(log, time="t", targets=targets, target="amount", cutoff="t", tables={"more": log})
-    with pytest.warns(SetwiseWarning, match="No cutoff sees any row"):
+    with pytest.raises(InputError, match="No cutoff sees any row"):
         read_sets(log, time="t", cutoff=1)
 
 
 def test_another_date_past_the_cutoff_gets_a_warning():
     log = pl.DataFrame({"set_id": [1, 1], "day": days([1, 5]), "joined": days([0, 0]), "refunded": days([4, 6])})
-    with pytest.warns(SetwiseWarning, match="--ignore 'refunded'") as heard:
+    with pytest.warns(SetwiseWarning, match="--keep 'refunded'") as heard:
         read_sets(log, time="day", cutoff="1970-01-04")
     assert len(heard) == 1

@@ -153,7 +153,7 @@ def test_xyz_arrays_and_quoted_keys(value, write):
 def test_xyz_results_are_doubted_until_ignored_and_may_be_absent(write):
     head = "1\nenergy=1 Properties=species:S:1:pos:R:3"
     path = write(f"{head}\nH 0 0 0\n{head}:DFT_Forces:R:2\nH 0 0 0 5 6\n", "frames.xyz")
-    with pytest.warns(SetwiseWarning, match="--ignore DFT_Forces_0,DFT_Forces_1"):
+    with pytest.warns(SetwiseWarning, match="--keep 'DFT_Forces_[01]'"):
         np.testing.assert_array_equal(read_sets(path).values[:, 4:], [[nan, nan], [5, 6]])
     assert len(read_sets(path, ignore="DFT_Forces").columns) == 4
 

@@ -82,8 +82,7 @@ def test_an_event_without_elements_keeps_its_single_values(tmp_path):
     for each in (sets, read_sets(tmp_path / "events.root", like=sets)):
         assert each.values.ravel().tolist() == [1.5, 2.5, 3.5]
         assert each.tables["events"].values.ravel().tolist() == events["MET"]
-    with pytest.warns(SetwiseWarning, match="1 sets have no elements, and so lose their values of 'MET'"):
-        read_sets(pl.DataFrame(events))
+    assert read_sets(pl.DataFrame(events)).tables["events"].values.ravel().tolist() == events["MET"]
 
 
 def test_wide_files_stay_narrow_on_disk_and_come_out_as_float64(tmp_path, stream, assert_same, monkeypatch):

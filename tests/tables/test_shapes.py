@@ -175,11 +175,11 @@ def test_lists_of_vectors_with_empty_sets(form, tmp_path):
     points = [[[1.0, 2.0], [3.0, None]], [], None, [[5.0, 6.0]], []]
     frame = pl.DataFrame({"p": points, "tags": [["a"]] * 5, "scale": [9, 8, 7, 6, 5], "label": [0, 1, 0, 1, 0]})
     getattr(frame, f"write_{form}")(tmp_path / "data")
-    with pytest.warns(SetwiseWarning, match="3 sets have no elements, and so lose their values of 'scale'"):
-        sets = read_sets(tmp_path / "data", ignore="tags")
+    sets = read_sets(tmp_path / "data", ignore="tags")
     assert (sets.sizes.tolist(), sets.target.tolist()) == ([2, 0, 0, 1, 0], [0, 1, 0, 1, 0])
-    assert [column.name for column in sets.columns] == ["p_0", "p_1", "scale"]
-    np.testing.assert_array_equal(sets.values, [[1, 2, 9], [3, np.nan, 9], [5, 6, 6]])
+    assert [column.name for column in sets.columns] == ["p_0", "p_1"]
+    np.testing.assert_array_equal(sets.values, [[1, 2], [3, np.nan], [5, 6]])
+    assert sets.tables["events"].values.ravel().tolist() == [9, 8, 7, 6, 5]
 
 
 def test_pandas_columns_of_every_sort():

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from setwise._reading.read import read_sets
-from setwise.errors import SetwiseWarning
+from setwise.errors import InputError
 
 VALUES = np.random.default_rng(0).normal(size=(90, 5))
 
@@ -57,7 +57,7 @@ def test_lists_that_differ_in_length_only_later_are_elements(tmp_path):
     assert sets.tables["more"].sizes.tolist() == [2, 1]
 
 
-def test_a_vector_that_is_wider_than_the_models_is_said():
+def test_a_vector_that_is_wider_than_the_models_is_refused():
     sets = read_sets(frame(), set="doc", features="text")
-    with pytest.warns(SetwiseWarning, match="'text' .* have 3 values, and the model takes 2"):
+    with pytest.raises(InputError, match="'text' .* have 3 values, and the model takes 2"):
         read_sets(frame().with_columns(text="image"), like=sets)

@@ -6,7 +6,7 @@ from scipy.special import gammaln
 
 from setwise._arrays.hashes import mixed
 from setwise._arrays.kernels import row_hashes
-from setwise._audit.doubts import naming_columns
+from setwise._audit.naming import naming_columns
 from setwise._build.align import align_columns
 from setwise._columns.preprocessing import chunks, tables_of
 from setwise._schema.findings import Finding

@@ -1,8 +1,12 @@
-"""Warnings about data that was read correctly but would mislead a model. All work on a bounded sample of sets."""
+"""The audit of sets that have just been read for training. It works on a bounded sample of them."""
+
+from collections.abc import Mapping
 
 import numpy as np
 
-from setwise._audit.leaks import FEWEST_SETS, Sample, counters, find_leaks, sample_of
+from setwise._audit.later import find_later
+from setwise._audit.leaks import find_leaks
+from setwise._audit.sample import FEWEST_SETS, Sample, sample_of
 from setwise._schema.findings import Findings
 from setwise._sets import Sets
 
@@ -14,38 +18,34 @@ def check_total(sets: Sets, findings: Findings) -> None:
         findings.add("line_of_totals", name=str(sets.ids[-1]))
 
 
-def check_features(sets: Sets, findings: Findings) -> None:
-    leaks = find_leaks(sets, sets.target)
-    findings.extend(leaks)
-    leaking = [leak.place for leak in leaks]
-    for name, table in {"": sets, **sets.tables}.items():
+def check_features(sets: Sets, histories: Mapping[str, Sets], keep: tuple[str, ...], findings: Findings) -> None:
+    if sets.cutoffs is not None:
+        findings.extend(find_later(sets, histories, keep))
+    findings.extend(find_leaks(sets, sets.target))
+    for table in (sets, *sets.tables.values()):
         sample = sample_of(table)
         if table._stored.weights is not None:
             _doubt_weights(table._stored.weights[sample.rows], sample, str(table.roles.weight), findings)
+        if table.roles.momentum:
+            _check_momenta(table, sample, findings)
         lowest = np.fmin.reduce(sample.values, axis=0, initial=np.inf)
         for index, column in enumerate(table.columns):
-            cells = sample.values[:, index]
             if column.kind == "numeric" and lowest[index] in _MARKERS:
-                _doubt_marker(cells, column.name, findings)
-            elif column.kind == "categorical" and _are_names(cells, sample.owner) and column.name not in leaking:
-                findings.add("names", column.name, table=name)
+                _doubt_marker(sample.values[:, index], column.name, findings)
 
 
-def naming_columns(table: Sets) -> list[int]:
-    """Return the places of the columns that only name or number the rows or the sets."""
-    sample = sample_of(table)
-    if len(sample.chosen) < FEWEST_SETS:
-        return []
-    coded = (k for k, column in enumerate(table.columns) if column.kind == "categorical")
-    return [k for k, _ in counters(table, sample)] + [k for k in coded if _are_names(sample.values[:, k], sample.owner)]
-
-
-def _are_names(cells: np.ndarray, owner: np.ndarray) -> bool:
-    given = ~np.isnan(cells)
-    keys, owner = cells[given].astype(np.int64), owner[given]
-    if len(np.unique(owner)) < FEWEST_SETS:
-        return False
-    return len(np.unique(keys * (owner.max() + 1) + owner)) < 1.05 * len(np.unique(keys))
+def _check_momenta(table: Sets, sample: Sample, findings: Findings) -> None:
+    """No particle has less energy than momentum. Collider coordinates break that, or look like particles at rest."""
+    names = [column.name for column in table.columns]
+    vectors = sample.values[:, [names.index(name) for name in table.roles.momentum]]
+    vectors = vectors[~np.isnan(vectors).any(1) & vectors.any(1)]
+    if not len(vectors):
+        return
+    energy, momentum = vectors[:, 0], np.linalg.norm(vectors[:, 1:], axis=1)
+    is_too_fast = (energy < 0.95 * momentum).mean() > 0.02
+    has_angle_and_mass = np.abs(vectors[:, 2]).max() < 6.3 and vectors[:, 3].min() >= 0
+    if is_too_fast or (has_angle_and_mass and len(vectors) >= FEWEST_SETS and np.median(momentum / energy) < 0.5):
+        findings.add("no_four_vectors", names=list(table.roles.momentum))
 
 
 def _doubt_weights(weights: np.ndarray, sample: Sample, name: str, findings: Findings) -> None:

@@ -2,55 +2,16 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
+from setwise._audit.naming import counters, names
+from setwise._audit.sample import FEWEST_SETS, Sample, sample_of
+from setwise._columns.preprocessing import tables_of
 from setwise._schema.findings import Finding
-from setwise._sets import Sets, offsets_from_sizes
+from setwise._sets import Sets
 
-FEWEST_SETS = 20
-_SAMPLE_CELLS = 400_000
 _SAME = 0.99999  # The correlation above which one quantity is another in other units.
-
-
-@dataclass(frozen=True)
-class Sample:
-    """Some sets of a table that have rows, a large one by its first rows.
-
-    Attributes:
-        chosen: The sets' positions.
-        whole: Whether all of a set's rows are here.
-        rows: Each row's place among the table's stored rows.
-        owner: Each row's set, as an index into ``chosen``.
-        firsts: Each set's first row here.
-    """
-
-    chosen: np.ndarray
-    whole: np.ndarray
-    rows: np.ndarray
-    owner: np.ndarray
-    firsts: np.ndarray
-    values: np.ndarray
-
-
-def sample_of(sets: Sets) -> Sample:
-    width, chosen = max(len(sets.columns), 1), np.flatnonzero(sets.sizes)
-    sizes = sets.sizes[chosen]
-    if (cells := int(sets.offsets[-1]) * width) > _SAMPLE_CELLS:
-        count = min(max(len(chosen) * _SAMPLE_CELLS // cells, FEWEST_SETS * 4), len(chosen))
-        chosen = np.sort(np.random.default_rng(0).choice(chosen, count, replace=False))
-        sizes = np.minimum(sets.sizes[chosen], max(4 * _SAMPLE_CELLS // (count * width), 2))
-    firsts, owner = offsets_from_sizes(sizes)[:-1], np.repeat(np.arange(len(chosen)), sizes)
-    rows = (sets._starts[chosen] - firsts)[owner] + np.arange(len(owner))
-    return Sample(
-        chosen,
-        sizes == sets.sizes[chosen],
-        rows,
-        owner,
-        firsts,
-        sets._stored.values[rows].astype(np.float64, copy=False),
-    )
 
 
 def find_leaks(sets: Sets, target: np.ndarray | None) -> list[Finding]:
@@ -60,15 +21,20 @@ def find_leaks(sets: Sets, target: np.ndarray | None) -> list[Finding]:
     """
     found = []
     check = _row_leaks if sets.roles.per_element else _set_leaks
-    for name, table in {"": sets, **sets.tables}.items():
+    for name, table in tables_of(sets).items():
         sample = sample_of(table)
         if len(sample.chosen) < FEWEST_SETS:
             continue
-        reasons = {index: ("counter", {"unit": unit}) for index, unit in counters(table, sample)}
+        reasons: dict[int, tuple[str, dict[str, str]]] = {index: ("names", {}) for index in names(table, sample)}
+        reasons |= {index: ("counter", {"unit": unit}) for index, unit in counters(table, sample)}
         for label, cells in _targets(sets, target, table, sample):
-            reasons |= {index: (code, more | {"target": label}) for index, code, more in check(table, sample, cells)}
+            for index, code, figures in check(table, sample, cells):
+                if code == "gives_target_away" or index not in reasons:
+                    reasons[index] = code, figures | {"target": label}
+        spoken_for = (table.roles.time, *table.roles.positions, *table.roles.momentum)
         for index, (code, figures) in sorted(reasons.items()):
-            found.append(Finding(code, table.columns[index].name, figures | {"table": name}))
+            if table.columns[index].name not in spoken_for:
+                found.append(Finding(code, table.columns[index].name, figures | {"table": name}))
     if target is not None and not sets.roles.per_element and sets.ids.ndim == 1 and len(sets):
         found += _id_leaks(sets, np.asarray(target).reshape(len(sets), -1))
     return found
@@ -85,8 +51,8 @@ def _targets(sets: Sets, target: np.ndarray | None, table: Sets, sample: Sample)
     else:
         cells = np.asarray(target)[sample.rows + (sets.offsets[:-1] - sets._starts)[sample.chosen][sample.owner]]
     columns = [] if cells is None else list(cells.reshape(len(cells), -1).T)
-    names = sets.roles.target if len(sets.roles.target) == len(columns) else ["target"] * len(columns)
-    return list(zip(names, columns, strict=True))
+    labels = sets.roles.target if len(sets.roles.target) == len(columns) else ["target"] * len(columns)
+    return list(zip(labels, columns, strict=True))
 
 
 # A column's place, the code of its finding, and figures.
@@ -95,20 +61,21 @@ Leak = tuple[int, str, dict[str, str]]
 
 def _set_leaks(table: Sets, sample: Sample, target: np.ndarray) -> Iterator[Leak]:
     values, owner, codes = sample.values, sample.owner, _codes(target)
-    constant = (values == values[sample.firsts][owner]).all(axis=0)
+    firsts = values[sample.firsts]
+    constant = ((values == firsts[owner]) | np.isnan(values)).all(axis=0)
+    singles = np.fmax.reduceat(values, sample.firsts)
     numeric = np.array([column.kind == "numeric" for column in table.columns], bool)
     for index, column in enumerate(table.columns):
-        if column.kind == "categorical":
+        if _is_given_for_one_class(~np.isnan(singles[:, index]), codes):
+            yield index, "gives_target_away", {"unit": "set"}
+        elif column.kind == "categorical":
             given = ~np.isnan(values[:, index])
-            keys = values[given, index].astype(np.int64)
-            used, keys = np.unique(keys, return_inverse=True)
+            used, keys = np.unique(values[given, index].astype(np.int64), return_inverse=True)
             stems = _stems([column.categories[code] if code >= 0 else "" for code in used])[keys]
             if any(_decides(each, codes[owner[given]], owner[given]) for each in (keys, stems)):
                 yield index, "gives_target_away", {"unit": "set"}
-        elif numeric[index] and constant[index]:
-            cells = values[sample.firsts, index]
-            if _recodes(cells, codes) or _restates(cells[:, None], target).any():
-                yield index, "gives_target_away", {"unit": "set"}
+        elif numeric[index] and constant[index] and (code := _verdict(singles[:, index], target)):
+            yield index, code, {"unit": "set"}
     stored, whole = table._stored.weights, sample.whole
     weights = np.ones(len(values)) if stored is None else stored[sample.rows]
     with np.errstate(all="ignore"):
@@ -122,37 +89,46 @@ def _set_leaks(table: Sets, sample: Sample, target: np.ndarray) -> Iterator[Leak
 def _row_leaks(table: Sets, sample: Sample, target: np.ndarray) -> Iterator[Leak]:
     known = (target == target) & (target != None)  # noqa: E711
     values, target = sample.values[known], target[known]
-    same, codes = _restates(values, target), _codes(target)
     for index, column in enumerate(table.columns):
-        if column.kind != "text" and (same[index] or _recodes(values[:, index], codes)):
-            yield index, "gives_target_away", {"unit": "row"}
+        if column.kind != "text" and (code := _verdict(values[:, index], target)):
+            yield index, code, {"unit": "row"}
 
 
-def counters(table: Sets, sample: Sample) -> Iterator[tuple[int, str]]:
-    """Columns of distinct whole numbers that fill their range, or nearly fill it and rise through the file.
+def _verdict(cells: np.ndarray, target: np.ndarray) -> str | None:
+    """Return the code of a finding if one number for each target is that target in other units, ranks or classes.
 
-    Each comes with what it numbers: ``rows`` or ``sets``.
+    A threshold with no room around it made the classes. With a wide margin, the column may be strong and honest.
     """
-    stored = table._stored
-    once = np.unique(sample.rows, return_index=True)[1]
-    if stored.row_numbers is not None:
-        once = once[np.argsort(stored.row_numbers[sample.rows[once]])]
-    with np.errstate(invalid="ignore"):
-        integral = (sample.values % 1 == 0).all(axis=0)
-    for index in np.flatnonzero(integral).tolist():
-        column, cells = table.columns[index], sample.values[:, index]
-        if column.kind != "numeric" or column.name in (table.roles.time, *table.roles.positions, *table.roles.momentum):
-            continue
-        span, distinct = np.ptp(cells) + 1, len(np.unique(cells))
-        rising = (np.diff(cells[once]) > 0).all() and span <= 10 * len(stored.values)
-        if distinct == len(once) >= FEWEST_SETS and (span <= len(stored.values) or rising):
-            yield index, "rows"
-        elif (
-            distinct == len(sample.chosen)
-            and span <= len(table)
-            and (cells == cells[sample.firsts][sample.owner]).all()
-        ):
-            yield index, "sets"
+    given = ~np.isnan(cells)
+    cells, target = cells[given], target[given]
+    if len(cells) < FEWEST_SETS:
+        return None
+    codes = _codes(target)
+    if _recodes(cells, codes) or _restates(cells[:, None], target)[0] or _keeps_order(cells, target, codes):
+        return "gives_target_away"
+    if codes.max() != 1 or np.bincount(codes).min() < FEWEST_SETS // 2:
+        return None
+    low, high = sorted((np.sort(cells[codes == 0]), np.sort(cells[codes == 1])), key=np.max)
+    if low[-1] >= high[0]:
+        return None
+    is_tight = high[0] - low[-1] <= (low[-1] - low[-FEWEST_SETS // 2]) + (high[FEWEST_SETS // 2 - 1] - high[0])
+    is_flat = not (np.ptp(low) and np.ptp(high))
+    is_next = high[0] - low[-1] <= np.diff(np.unique(cells)).min()
+    return "gives_target_away" if is_tight or is_flat or is_next else "parts_the_classes"
+
+
+def _keeps_order(cells: np.ndarray, target: np.ndarray, codes: np.ndarray) -> bool:
+    """Whether a target of many values rises or falls with the cells throughout, as it does with its logarithm."""
+    if target.dtype.kind not in "iuf" or min(codes.max(), _codes(cells).max()) < FEWEST_SETS // 2:
+        return False
+    return any((np.diff(codes[np.lexsort((codes, sign * cells))]) >= 0).all() for sign in (1, -1))
+
+
+def _is_given_for_one_class(given: np.ndarray, codes: np.ndarray) -> bool:
+    """As the date of leaving is given just for those who left."""
+    if codes.max() != 1 or np.bincount(codes).min() < FEWEST_SETS // 2:
+        return False
+    return bool((given == codes).all() or (given != codes).all())
 
 
 def _id_leaks(sets: Sets, targets: np.ndarray) -> list[Finding]:
@@ -169,11 +145,11 @@ def _codes(cells: np.ndarray) -> np.ndarray:
     return np.unique(cells.astype(str) if cells.dtype == object else cells, return_inverse=True)[1]
 
 
-def _stems(names: Sequence[str]) -> np.ndarray:
+def _stems(words: Sequence[str]) -> np.ndarray:
     """Number names by their first word: MUSK-188 and MUSK-j33 share one."""
     numbers: dict[str, int] = {}
     return np.array(
-        [numbers.setdefault(re.split(r"[\W\d_]", name, maxsplit=1)[0], len(numbers)) for name in names], np.int64
+        [numbers.setdefault(re.split(r"[\W\d_]", name, maxsplit=1)[0], len(numbers)) for name in words], np.int64
     )
 
 
@@ -187,16 +163,10 @@ def _decides(keys: np.ndarray, target: np.ndarray, owner: np.ndarray) -> bool:
 
 
 def _recodes(cells: np.ndarray, target: np.ndarray) -> bool:
-    """Whether numbers stand for the classes, a few for each, or part two classes at a threshold.
+    """Whether numbers stand for the classes, a few for each.
 
     Many numbers for each class are no leak: they name the subjects from which several sets were taken.
     """
-    if len(cells) < FEWEST_SETS:
-        return False
-    if target.max() == 1 and np.bincount(target).min() >= FEWEST_SETS // 2:
-        low, high = sorted((cells[target == 0], cells[target == 1]), key=np.max)
-        if low.max() < high.min():
-            return True
     keys = _codes(cells)
     return bool(keys.max() < 3 * (target.max() + 1)) and _decides(keys, target, np.arange(len(cells)))
 

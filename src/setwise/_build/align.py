@@ -1,5 +1,6 @@
 """Matching sets and labels that are already in memory to what a model knows."""
 
+from setwise._build.buckets import veiled
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -94,6 +95,9 @@ def _recode(cells: np.ndarray, old: Column, new: Column) -> tuple[np.ndarray, Co
         if new.hashed and not old.hashed:
             labels = [f"#{bucket(canonical(label))}" for label in labels]
         codes = match_labels(labels, new.categories, ignore_case=False)
+        rare = {label: code for code, label in enumerate(new.categories) if label.startswith("#")}
+        for place in np.flatnonzero(codes < 0) if rare else ():
+            codes[place] = rare.get(veiled(canonical(labels[place].strip())), -1)
     elif _are_clocks(labels):
         codes = _clocks(labels)
     else:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from setwise._build.cutoffs import before_cutoffs, doubt_zones, read_cutoffs, time_column
+from setwise._build.cutoffs import before_cutoffs, read_cutoffs, time_column
 from setwise._build.joining import Joined, join
 from setwise._build.labels import target_array, text_array
 from setwise._build.placing import place_rows
@@ -18,20 +18,23 @@ from setwise._sources.table import Reading
 from setwise.errors import InputError
 
 
-def assemble(schema: Schema, scans: Scans, flags: Any, reading: Reading) -> Sets:
-    """Return the sets. Of the ``flags``, only those that say which sets are wanted are looked at."""
+def assemble(schema: Schema, scans: Scans, flags: Any, reading: Reading) -> tuple[Sets, dict[str, Sets]]:
+    """Return the sets and, for each table that cutoffs cut, all the rows of each set's id.
+
+    Of the ``flags``, only those that say which sets are wanted are looked at.
+    """
     has_cutoffs = flags.cutoff is not None or any("cutoff" in scan.labels for scan in scans.everywhere)
-    joined = join(scans, reading, has_cutoffs=has_cutoffs, skip_unlabelled=bool(flags.skip_unlabelled))
+    joined = join(scans, reading, has_cutoffs=has_cutoffs, flags=flags)
     labels, time, cutoffs = joined.labels, None, None
+    given = labels["cutoff"][0] if "cutoff" in labels else flags.cutoff
     if has_cutoffs:
         time = time_column(scans.parts)
-        given = labels["cutoff"][0] if "cutoff" in labels else flags.cutoff
         cutoffs = read_cutoffs(given, len(joined.ids), time, joined.holders.get("cutoff", scans.main))
-        if time.kind == "date":
-            doubt_zones(given, scans.parts, reading)
     roles = _roles(schema, scans.main, joined, has_cutoffs, renamed=flags.set is not None)
     shared: dict[str, Any] = {"ids": text_array(joined.ids.get_columns()), "cutoffs": cutoffs}
-    main, *further = (_placed(scan, joined.rows[scan], time, cutoffs, reading)._with(**shared) for scan in scans.parts)
+    placed = {scan: _placed(scan, joined.rows[scan], time, cutoffs, given) for scan in scans.parts}
+    main, *further = (seen._with(**shared) for seen, _ in placed.values())
+    histories = {scan.selection.name: whole for scan, (_, whole) in placed.items() if has_cutoffs and scan.time}
     tables = {}
     for scan, table in zip(scans.further, further, strict=True):
         own = Roles(roles.set, weight=table.roles.weight, time=table.roles.time, momentum=table.roles.momentum)
@@ -43,7 +46,23 @@ def assemble(schema: Schema, scans: Scans, flags: Any, reading: Reading) -> Sets
         roles=replace(roles, time=main.roles.time),
         tables=tables,
     )
-    return _with_labelled_rows(sets, reading) if flags.skip_unlabelled and sets.row_target is not None else sets
+    if flags.skip_unlabelled and sets._stored.row_target is not None:
+        return _with_labelled_rows(sets, reading), {}
+    if has_cutoffs and not (exists := _exist(sets, scans, joined)).all():
+        reading.findings.add("ids_yet_to_come", count=int((~exists).sum()))
+        return sets[exists], {name: whole[exists] for name, whole in histories.items()}
+    return sets, histories
+
+
+def _exist(sets: Sets, scans: Scans, joined: Joined) -> np.ndarray:
+    """Which sets were asked for by name, or have a row that their cutoff sees. Of the others nothing may show."""
+    naming = [sets.tables[scan.selection.name] for scan in scans.further if scan.names_sets]
+    exists = np.any([table.sizes > 0 for table in (sets, *naming)], axis=0)
+    for asker in filter(None, (scans.targets, joined.holders.get("cutoff"))):
+        exists |= joined.rows[asker] >= 0
+    if not exists.any():
+        raise InputError("No id has a row before the cutoff. Check it, or name the ids in --targets.")
+    return exists
 
 
 def _roles(schema: Schema, main: Scan, joined: Joined, has_cutoffs: bool, *, renamed: bool) -> Roles:
@@ -69,19 +88,20 @@ def _roles(schema: Schema, main: Scan, joined: Joined, has_cutoffs: bool, *, ren
 
 
 def _placed(
-    part: Scan, rows: np.ndarray, time: Column | None, cutoffs: np.ndarray | None, reading: Reading
-) -> Sets:
-    """One table's rows, as the sets that ``rows`` picks from its own."""
+    part: Scan, rows: np.ndarray, time: Column | None, cutoffs: np.ndarray | None, given: Any
+) -> tuple[Sets, Sets]:
+    """One table's rows, as the sets that ``rows`` picks from its own: as their cutoffs see them, and whole."""
     if cutoffs is None:
         positions = np.full(len(part.ids), -1)
         positions[rows[rows >= 0]] = np.flatnonzero(rows >= 0)
-        return place_rows(part, positions, len(rows), None)[0]
+        whole = place_rows(part, positions, len(rows), None)[0]
+        return whole, whole
     # Each id's rows are stored once, whatever its number of cutoffs. One more, empty, stands for the absent ids.
     used = np.zeros(len(part.ids) + 1, bool)
     used[rows] = used[-1] = True
     positions = np.where(used, np.cumsum(used) - 1, -1)
     stored, snapshots = place_rows(part, positions[:-1], int(used.sum()), time)
-    return before_cutoffs(stored, positions[rows], cutoffs, snapshots, part, reading)
+    return before_cutoffs(stored, positions[rows], cutoffs, snapshots, part, given), stored[positions[rows]]
 
 
 def _with_labelled_rows(sets: Sets, reading: Reading) -> Sets:

@@ -32,7 +32,7 @@ def bind(
         _find_label(chosen, role, getattr(flags, role), getattr(roles, role))
     _find_target(chosen, flags.target, roles.target, reading)
     for part in chosen.parts:
-        _find_features(part, schema.tables[part.name], chosen.namesakes(part), reading)
+        _find_features(part, schema.tables[part.name], chosen.namesakes(part) | set(schema.left_out), reading)
     for part in chosen.further:
         if snapshot := schema.tables[part.name].roles.cutoff:
             part.snapshot = part.finder.find(snapshot, "which ties its rows to cutoffs")
@@ -98,8 +98,8 @@ def _find_target(chosen: Selections, given: Names, known: tuple[str, ...], readi
         chosen.find_target(given)
 
 
-def _find_features(part: Selection, known: TableSchema, namesakes: set[str], reading: Reading) -> None:
-    for name, column in zip(_standing_for(part, known, namesakes, reading), known.columns, strict=True):
+def _find_features(part: Selection, known: TableSchema, left_out: set[str], reading: Reading) -> None:
+    for name, column in zip(_standing_for(part, known, left_out, reading), known.columns, strict=True):
         if name in part.features:
             raise InputError(
                 f"Column {shown(name)} of {part.table.source} matches two of the model's columns, one of them "
@@ -110,13 +110,14 @@ def _find_features(part: Selection, known: TableSchema, namesakes: set[str], rea
             part.give(time=name)
 
 
-def _standing_for(part: Selection, known: TableSchema, namesakes: set[str], reading: Reading) -> list[str]:
+def _standing_for(part: Selection, known: TableSchema, left_out: set[str], reading: Reading) -> list[str]:
     """The source's column for each of the schema's: by name, or in order where one side has no names."""
     table, wanted = part.table, [column.name for column in known.columns]
     targets = {*table.defaults.target, *map(part.finder.get, known.roles.target or USUAL_TARGETS)}
-    taken = {part.roles.weight, *part.lists["ignore"], *namesakes, *table.elsewhere, *targets}
+    taken = {part.roles.weight, *part.lists["ignore"], *left_out, *table.elsewhere, *targets}
     free = [name for name in part.spare if name not in taken]
-    if table.matrix and is_default(wanted) and len(table.matrix.names) > len(wanted):
+    n_left_out = len(left_out.intersection(table.matrix.names)) if table.matrix else 0
+    if table.matrix and is_default(wanted) and len(table.matrix.names) > len(wanted) + n_left_out:
         reading.findings.add("wider_matrix", table.source, given=len(table.matrix.names), wanted=len(wanted))
     by_name = Finder(table.names, table.source, paths=table.paths)
     nameless = is_default(wanted) or (bool(free) and is_default(free))

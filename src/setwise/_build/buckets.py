@@ -1,5 +1,6 @@
-"""Hashing categories that are too many to list."""
+"""Hashing categories: those that are too many to list, and those that too few sets hold to be stored as they are."""
 
+import hashlib
 import zlib
 from functools import cache
 
@@ -9,6 +10,9 @@ from setwise._sets import Column
 
 # Stored models depend on the number of buckets and on the hash: neither may change.
 _BUCKETS = 2**16
+# A word or a category that fewer ids hold could tell who was in the data.
+FEWEST_HOLDERS = 5
+VEIL_RULE = "An entry that starts with # may stand for the text whose SHA-256, of UTF-8, starts with its 16 hex digits."
 
 
 def bucket(label: str) -> int:
@@ -19,3 +23,8 @@ def bucket(label: str) -> int:
 @cache
 def bucket_names() -> tuple[str, ...]:
     return tuple(f"#{index}" for index in range(_BUCKETS))
+
+
+def veiled(text: str) -> str:
+    """What a model stores in place of a rare word or category. Stored models depend on it."""
+    return "#" + hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]

@@ -17,6 +17,8 @@ from setwise._schema.quoting import listed, shown
 from setwise._sources.table import Reading
 from setwise.errors import InputError
 
+_DAY = 86_400
+
 
 def time_column(parts: Sequence[Scan]) -> Column:
     """A time column that stands for all, which must be all dates or all numbers."""
@@ -66,62 +68,72 @@ def _spelled(given: Any) -> pl.Series:
     return pl.Series("--cutoff", [given.isoformat() if isinstance(given, datetime.date) else str(given).strip()])
 
 
-def doubt_zones(given: Any, parts: Sequence[Scan], reading: Reading) -> None:
-    """Midnight in UTC is morning in Tokyo, so a cutoff without a zone sees some hours of the future of a log there."""
-    ours = dates.zone_offsets(_spelled(given).head(1000))
-    for part in parts:
-        theirs = dates.zone_offsets(as_text(part.first_times))
-        if (ours.null_count() and (theirs != 0).any()) or (theirs.null_count() and (ours != 0).any()):
-            reading.findings.add("one_zone", part.table.source, time=part.first_times.name)
+def _zone_margin(given: Any, part: Scan) -> float:
+    """Return how much earlier a table is cut, where only one of its time and the cutoffs has a zone.
+
+    The other may be in that zone too, or in UTC, whose midnight is morning in Tokyo. Neither may see its future.
+    """
+    ours, theirs = dates.zone_offsets(_spelled(given).head(1000)), dates.zone_offsets(as_text(part.first_times))
+    ahead = theirs.drop_nulls().to_numpy().max(initial=0) if ours.null_count() else 0
+    behind = -ours.drop_nulls().to_numpy().min(initial=0) if theirs.null_count() else 0
+    if (ours.null_count() and (theirs != 0).any()) or (theirs.null_count() and (ours != 0).any()):
+        part.reader.reading.findings.add("one_zone", part.table.source, time=part.first_times.name)
+    return float(max(ahead, behind))
 
 
 def before_cutoffs(
-    stored: Sets,
-    owners: np.ndarray,
-    cutoffs: np.ndarray,
-    snapshots: np.ndarray | None,
-    part: Scan,
-    reading: Reading,
+    stored: Sets, owners: np.ndarray, cutoffs: np.ndarray, snapshots: np.ndarray | None, part: Scan, given: Any
 ) -> Sets:
     """Return, for each ``i``, the rows of set ``owners[i]`` that ``cutoffs[i]`` sees. Sorts ``stored`` in place.
 
     A table with a time column shows its earlier rows, one with ``snapshots`` those of that cutoff, any other all.
+    ``given`` is the cutoffs as the user wrote them.
     """
     starts, ends, source = stored.offsets[:-1][owners], stored.offsets[1:][owners], part.table.source
-    if stored.roles.time:
-        times = stored.values[:, [column.name for column in stored.columns].index(stored.roles.time)]
+    is_training, reading = part.selection.known is None, part.reader.reading
+    if part.time:
+        times = stored._stored.values[:, [column.name for column in stored.columns].index(part.time.name)]
         if undated := _sort_rows(stored, times):
-            reading.findings.add("undated_rows", source, count=undated, time=stored.roles.time)
-        # In single precision 0.7 is a little less than 0.7, and would pass for earlier than that cutoff.
-        bounds = cutoffs.astype(np.float32) if part.first_times.dtype == pl.Float32 else cutoffs
-        ends = _search(times, starts, ends, bounds)
-        if part.selection.known is None and part.time and part.time.kind == "date":
-            _doubt_later_dates(stored, (ends - 1)[ends > starts], cutoffs[ends > starts], source, reading)
+            reading.findings.add("undated_rows", source, count=undated, time=part.time.name)
+        if is_training and _lie_far_past(cutoffs, times, part.time):
+            reading.findings.add("cutoffs_far_past", source, time=part.time.name)
+        ends = _search(times, starts, ends, _bounds(cutoffs, times, part, given))
     elif snapshots is not None:
         _sort_rows(stored, snapshots, snapshots)
         starts, ends = (_search(snapshots, starts, ends, each) for each in (cutoffs, np.nextafter(cutoffs, np.inf)))
-    else:
-        dated = [column.name for column in stored.columns if column.kind == "date"]
-        if dated or (stored.sizes.max() > 1 and part.selection.known is None and not part.table.per_file):
-            reading.findings.add("table_without_time", source, dates=dated, several=not dated and "several rows for an id")
-    if stored.offsets[-1] and (ends == starts).all():
+    if (is_training or snapshots is not None) and stored.offsets[-1] and (ends == starts).all():
         name, rule = (stored.roles.time, "before") if snapshots is None else (part.selection.snapshot, "equal to")
         reading.findings.add("no_row_seen", source, name=name, rule=rule)
     return Sets._over(stored._stored, starts, ends - starts, columns=stored.columns, roles=stored.roles)
 
 
-def _doubt_later_dates(stored: Sets, rows: np.ndarray, cutoffs: np.ndarray, source: str, reading: Reading) -> None:
-    """The last row that each cutoff sees is the likeliest to have been filled in afterwards."""
-    for k, column in enumerate(stored.columns):
-        if column.kind == "date" and (stored.values[rows, k] >= cutoffs).any():
-            reading.findings.add("date_past_cutoff", source, name=column.name)
+def _bounds(cutoffs: np.ndarray, times: np.ndarray, part: Scan, given: Any) -> np.ndarray:
+    """Return what a row's time must be below, to be seen from each cutoff."""
+    if part.first_times.dtype == pl.Float32:  # In single precision 0.7 is a little less than 0.7.
+        return cutoffs.astype(np.float32)
+    if part.time is None or part.time.kind != "date":
+        return cutoffs
+    bounds = cutoffs - _zone_margin(given, part)
+    if (cutoffs % _DAY).any() and not (times % _DAY > 0).any():
+        part.reader.reading.findings.add("whole_days", part.table.source)
+        return np.minimum(bounds, cutoffs - cutoffs % _DAY)
+    return bounds
+
+
+def _lie_far_past(cutoffs: np.ndarray, times: np.ndarray, time: Column) -> bool:
+    """Whether even the first cutoff comes many times the log's length after it. A few rows say little of that."""
+    first, last = np.fmin.reduce(times, initial=np.inf), np.fmax.reduce(times, initial=-np.inf)
+    is_short = len(times) < 50
+    if last <= first or (is_short and time.kind == "date"):
+        return False
+    return bool(cutoffs.min() - last > (10_000 if is_short else 10) * (last - first))
 
 
 def _sort_rows(sets: Sets, keys: np.ndarray, *more: np.ndarray) -> int:
     """Order each set's rows by ``keys``, some sets at a time. Returns the number of NaN keys, which come last."""
     arrays = [
         each
-        for each in (sets.values, sets.weights, sets.row_target, sets.row_numbers, sets.coordinates, *more)
+        for each in (*vars(sets._stored).values(), *more)
         if each is not None
     ]
     step, offsets, missing = max(limits.BATCH_CELLS // max(len(sets.columns), 8), 1), sets.offsets, 0

@@ -1,5 +1,6 @@
 """Which sets there are, where each stands in each table, and what describes it."""
 
+from typing import Any
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,10 @@ from setwise._build.scan import Scan, Scans
 from setwise._schema.quoting import listed, shown
 from setwise._sources.table import Reading
 from setwise.errors import InputError
+
+
+class KeptTables(dict[str, Any]):
+    """Further tables that an estimator kept from training. They add no set, since its history was not passed."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +34,7 @@ class Joined:
     holders: dict[str, Scan]
 
 
-def join(scans: Scans, reading: Reading, *, has_cutoffs: bool, skip_unlabelled: bool) -> Joined:
+def join(scans: Scans, reading: Reading, *, has_cutoffs: bool, flags: Any) -> Joined:
     main, outer = scans.main, scans.targets
     if main.selection.known is None and not len(main.ids):
         raise _no_rows(main)
@@ -40,7 +45,9 @@ def join(scans: Scans, reading: Reading, *, has_cutoffs: bool, skip_unlabelled: 
         raise _no_rows(main)
     holders = {role: part for part in scans.everywhere for role in part.labels}
     labels = {role: [_taken(column, rows[part]) for column in part.labels[role]] for role, part in holders.items()}
-    kept = _kept(ids, rows, labels, main, outer, holders, skip_unlabelled, reading)
+    kept = _kept(ids, rows, labels, main, outer, holders, bool(flags.skip_unlabelled), reading)
+    if isinstance(flags.tables, KeptTables):
+        kept &= np.any([rows[part] >= 0 for part in (main, outer) if part], axis=0)
     ids, rows = ids.filter(kept), {part: found[kept] for part, found in rows.items()}
     labels = {role: [column.filter(kept) for column in columns] for role, columns in labels.items()}
     if "group" in labels:  # A set that its table lacks has no row to name its group, and is one of its own.
@@ -77,7 +84,7 @@ def _candidates(
     if snapshots:
         sources = sources[:1]
     elif not main.selection.roles.per_element:
-        sources += [part for part in further if part.sizes.max(initial=0) <= 1 or "target" in part.labels]
+        sources += [part for part in further if part.names_sets]
     ids, known = own[sources[0]], keys[sources[0]]
     for part in sources[1:]:
         new = positions_in(keys[part], known) < 0

@@ -60,6 +60,11 @@ class Scan:
         self.ids, self.sizes, self.labels = self.grouping.ids, self.grouping.sizes, self._labels()
 
     @property
+    def names_sets(self) -> bool:
+        """Whether an id that only this further table has is a set, as it is if the table has one row for each."""
+        return self.sizes.max(initial=0) <= 1 or "target" in self.labels
+
+    @property
     def time(self) -> Column | None:
         name = self.selection.roles.time
         return self.selection.features[name] if name else None

@@ -1,6 +1,6 @@
 """`Features`: what is chosen for one table, from a sample of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -15,7 +15,7 @@ from setwise._columns.names import Name, Named, joined, nothing, phrase
 from setwise._columns.registry import KINDS
 from setwise._columns.scaling import GRID, MeasureScales
 from setwise._records import record
-from setwise._sets import Column, Roles, Sets
+from setwise._sets import Column, Roles, Sets, id_numbers
 from setwise.errors import InputError
 
 _FEW_COLUMNS = 16
@@ -27,7 +27,7 @@ WIDE = 64
 _MOST_CELLS = 2_000_000
 
 
-@record("seen", "low high had_missing sizes weighted typical within filled")
+@record("seen", "low high had_missing sizes weighted typical within filled magnitudes")
 @dataclass(frozen=True, eq=False)
 class Seen:
     """The sample's range and gaps in each column, its least and greatest set size, and whether rows had weights.
@@ -44,6 +44,7 @@ class Seen:
     typical: Any = None
     within: Any = None
     filled: float = 1.0
+    magnitudes: np.ndarray | None = None
 
 
 @record(
@@ -83,11 +84,11 @@ class Features:
     @classmethod
     def fit(cls, sample: Sets) -> Self:
         weighted, sample = sample.weights is not None, _thinned(sample)
-        claimed, given, columns = _claims(sample), Cells.of(sample), list(sample.columns)
+        claimed, given, columns = _claims(sample), _with_ids(sample), list(sample.columns)
         for kind, places in claimed.items():
             for k in places:
-                columns[k] = kind.settle(columns[k], given.values[:, k], given.sets)
-        cells = Cells.of(align_columns(sample, columns))
+                columns[k] = kind.settle(columns[k], given.values[:, k], given)
+        cells = _with_ids(align_columns(sample, columns))
         kinds = tuple(kind.fit(places, cells) for kind, places in claimed.items())
         measures = measures_of(kinds, cells).values
         scales, ranges, sizes = (
@@ -105,6 +106,7 @@ class Features:
             _typical(cells.values),
             cells.deviation_within(cells.values),
             float((sizes > 0).mean()),
+            magnitudes_of(cells.values),
         )
 
         z = scales(measures)
@@ -185,6 +187,11 @@ class Features:
         return align_columns(sets, self.columns)._with(roles=self.roles, cutoffs=sets.cutoffs if self.timed else None)
 
 
+def _with_ids(sample: Sets) -> Cells:
+    cells = Cells.of(sample)
+    return replace(cells, ids=id_numbers(sample)[cells.sets.index])
+
+
 def measures_of(kinds: tuple[ColumnKind, ...], cells: Cells) -> Named:
     return joined([nothing(cells.values), *(kind.give("measures", cells) for kind in kinds)])
 
@@ -213,6 +220,15 @@ def _thinned(sample: Sets) -> Sets:
         parts.append(values[rows])
         weights.append(own[rows] * (own.sum() / max(own[rows].sum(), 1e-300)))
     return Sets.from_list(parts, weights=weights, columns=sample.columns, roles=sample.roles, cutoffs=sample.cutoffs)
+
+
+def magnitudes_of(values: np.ndarray) -> np.ndarray:
+    """Return a low, the middle and a high size of each column's cells that are not zero; NaN where those are few."""
+    sizes = np.abs(values[:: len(values) // 5000 + 1])
+    ordered = np.sort(np.vstack([np.where(sizes > 0, sizes, np.nan), np.full(values.shape[1], np.nan)]), axis=0)
+    counts = (~np.isnan(ordered)).sum(0)
+    places = (np.array([[0.02], [0.5], [0.98]]) * counts).astype(np.int64)
+    return np.where(counts >= 20, np.take_along_axis(ordered, places, 0), np.nan)
 
 
 def _typical(values: np.ndarray) -> np.ndarray:

@@ -57,6 +57,7 @@ class Cells:
     Attributes:
         cutoffs: Each set's moment, of shape (sets, 1), if the model has them.
         declared: Whatever a graph cannot compute and takes as an input, by its name. For arrays, it is a cache.
+        ids: In a sample that is being fitted, a number for each row's id, which several cutoffs may share.
         table: The table's name, which is "" for the main one.
     """
 
@@ -66,6 +67,7 @@ class Cells:
     roles: Roles
     cutoffs: Array = None
     declared: dict[str, Any] = field(default_factory=dict)
+    ids: Array = None
     table: str = ""
 
     @classmethod
@@ -145,7 +147,7 @@ class ColumnKind:
         return (column.kind, column.meaning) == (cls.holds, cls.meaning)
 
     @staticmethod
-    def settle(column: Column, cells: np.ndarray, sets: Segments) -> Column:
+    def settle(column: Column, cells: np.ndarray, sample: Cells) -> Column:
         """Return the column as the model stores it, given its cells in a sample."""
         return column
 
@@ -218,7 +220,7 @@ class ColumnKind:
         return {}
 
     def surprises(self, values: np.ndarray, low: np.ndarray, high: np.ndarray) -> dict[str, np.ndarray]:
-        """Return masks of the cells that training did not prepare for, by the end of the warning about them."""
+        """Return masks of the cells that training did not prepare for, by the code of the finding about them."""
         span = high - low
         far = ((values < low - span) | (values > high + span)) & (span > 0)
-        return {"far outside the range seen in training. Check the units, and trust those sets less.": far}
+        return {"far_outside": far}

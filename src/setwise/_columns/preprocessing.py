@@ -19,7 +19,6 @@ from setwise.errors import InputError
 _CHUNK_ROWS = 32_768
 _CHUNK_CELLS = 2_000_000
 _LARGEST = 1e150
-_MANY_SETS = 50
 
 
 @record("preprocessing", "tables scales")
@@ -50,21 +49,6 @@ class Preprocessing:
     def n_fixed(self) -> int:
         """The number of set-level statistics, which lead the summary. The logarithm of 1 + size comes next."""
         return sum(len(table.fixed) + int((~table.indicator_varies).sum()) for table in self.tables.values())
-
-    def check_matches(self, sets: Sets) -> list[str]:
-        """Return a warning for each further table in which far fewer of many sets have rows than did in training."""
-        shares = {
-            name: (table.sizes > 0).mean()
-            for name, table in sets.tables.items()
-            if name in self.tables and len(sets) >= _MANY_SETS
-        }
-        return [
-            f"Only {share:.0%} of the sets have rows in table '{name}', against {self.tables[name].seen.filled:.0%} "
-            "in training. Check that it is the right file, and that it spells ids as the others do."
-            for name, share in shares.items()
-            if share + 3 * (share * (1 - share) / len(sets) + len(sets) ** -2) ** 0.5
-            < self.tables[name].seen.filled / 2
-        ]
 
     def view(self, sets: Sets) -> View:
         return View(_views(self.tables, sets), self.scales)

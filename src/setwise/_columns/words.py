@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from setwise._build.buckets import FEWEST_HOLDERS, veiled
+
 # In scripts that write no spaces, each character is a word, and pairs of words do the rest.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 WORD = rf"{_UNSPACED}|[\w--{_UNSPACED}]+"
@@ -35,11 +37,19 @@ def terms_of(texts: Sequence[str], kind: str) -> pl.DataFrame:
     return found.group_by("text", "term").len("count")
 
 
-def vocabulary_of(texts: Sequence[str], holders: np.ndarray, kind: str, most: int) -> tuple[str, ...]:
-    """Return the terms that the most rows hold, and at least two. Text k stands in ``holders[k]`` rows."""
+def vocabulary_of(texts: Sequence[str], places: np.ndarray, ids: np.ndarray, kind: str, most: int) -> tuple[str, ...]:
+    """Return the terms that the most rows hold, and at least two. A term that few ids hold is veiled.
+
+    Each row has the text at its entry of ``places``, and belongs to its entry of ``ids``.
+    """
     found = terms_of(texts, kind)
-    held = found.with_columns(rows=holders[found["text"].to_numpy()]).group_by("term").agg(pl.sum("rows"))
-    return tuple(held.filter(pl.col("rows") > 1).sort("rows", "term", descending=[True, False])["term"][:most])
+    rows = np.bincount(places, minlength=len(texts))[found["text"].to_numpy()]
+    held = found.with_columns(rows=rows).group_by("term").agg(pl.sum("rows")).filter(pl.col("rows") > 1)
+    terms = held.sort("rows", "term", descending=[True, False])["term"][:most]
+    owners = pl.DataFrame({"text": places, "id": ids}).cast({"text": found["text"].dtype}).unique()
+    counts = found.join(owners.group_by("text").head(FEWEST_HOLDERS), on="text").group_by("term").agg(pl.n_unique("id"))
+    common = set(counts.filter(pl.col("id") >= FEWEST_HOLDERS)["term"])
+    return tuple(term if term in common else veiled(term) for term in terms)
 
 
 def counts_of(texts: Sequence[str], kind: str, vocabulary: Sequence[str]) -> Any:
@@ -47,7 +57,13 @@ def counts_of(texts: Sequence[str], kind: str, vocabulary: Sequence[str]) -> Any
     from scipy.sparse import csr_array
 
     known = pl.Series(vocabulary, dtype=pl.String).to_frame("term").with_row_index("token")
-    found = terms_of(texts, kind).join(known, on="term")
+    found = terms_of(texts, kind)
+    if known["term"].str.starts_with("#").any():
+        others = found.select("term").unique().join(known, on="term", how="anti")["term"]
+        hashes = pl.Series([veiled(term) for term in others], dtype=pl.String)
+        rare = pl.DataFrame({"term": hashes, "clear": others}).join(known, on="term")
+        known = pl.concat([known, rare.select("token", term="clear")])
+    found = found.join(known, on="term")
     text, token, count = (found[name].to_numpy().astype(np.int64) for name in ("text", "token", "count"))
     return csr_array((count, (text, token)), shape=(len(texts), len(vocabulary))).sorted_indices()
 

@@ -15,13 +15,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from setwise._build.align import match_labels
 from setwise._build.identity import with_boolean_target
+from setwise._build.joining import KeptTables
 from setwise._estimators.fit import Data, Files, fit, with_columns
 from setwise._files import PathLike
 from setwise._infer.roles import with_usual_targets
 from setwise._model.inputs import is_table
-from setwise._reading.read import read_sets, read_within
+from setwise._reading.read import named_tables, read_sets, read_within
 from setwise._reports.importance import Importance
 from setwise._reports.verdict import show_summary
+from setwise._schema.findings import warn_of
 from setwise._schema.flags import DataFlags, comma_separated, given_flags
 from setwise._schema.horizon import Horizon
 from setwise._sets import Sets, schema_of
@@ -87,6 +89,7 @@ class _SetEstimator(DataFlags, BaseEstimator):
         names = (field.name for field in fields(Options) if field.name != "seed")
         options = Options(**{name: getattr(self, name) for name in names}, seed=int(seed))
         given: list[np.ndarray] = []
+        widths: list[int] = []
 
         def read(more: Mapping[str, list[str]]) -> Data:
             sets, held_out = without_strays(self._read(X, more), y), None
@@ -96,6 +99,7 @@ class _SetEstimator(DataFlags, BaseEstimator):
                 like |= {"cutoff": self.cutoff, "skip_unlabelled": self.skip_unlabelled}
                 other = with_boolean_target(read_sets(other, **like), other) if is_table(other) else as_sets(other)
                 held_out = without_strays(other, answers), answers
+            widths.append(len(sets.columns))
             given.append(self._checked(answers_of(sets, y)[0]))
             if y is not None and (sets.roles.per_element or not np.array_equal(given[0], np.asarray(sets.target))):
                 # A column of the table is not what this model predicts.
@@ -111,7 +115,7 @@ class _SetEstimator(DataFlags, BaseEstimator):
             class_weight=getattr(self, "class_weight", None),
             **{name: getattr(self, name) for name in ("verbose", "time_limit", "threads", "device", "scheduler")},
         )
-        self.summary_, self.n_features_in_, labels = self.model_.summary, len(self.model_.columns), given[0]
+        self.summary_, self.n_features_in_, labels = self.model_.summary, widths[0], given[0]
         if len(classes := self.model_.classes_):
             self.classes_ = classes.astype(labels.dtype) if labels.size == len(labels) else classes
         if self.verbose:
@@ -182,7 +186,10 @@ class _SetEstimator(DataFlags, BaseEstimator):
             reading = {name: value for name, value in own.items() if value is not None} | reading
         sets = without_strays(model._as_sets(X, self._reading(X, reading), model.roles.target if y is None else ()), y)
         target, known = answers_of(with_boolean_target(sets, reading.get("targets"), X), y, model.roles.target)
-        predicted, weights = model.predict(sets, device=self.device), checked_sample_weights(sample_weight, sets)
+        predicted, weights = (
+            model.predict(sets, device=self.device, force=True),
+            checked_sample_weights(sample_weight, sets),
+        )
         if known is not None:
             predicted, weights = predicted[np.argsort(source_order(sets))][known], weights[sets.set_index[known]]
         task = model._task
@@ -206,6 +213,7 @@ class _SetEstimator(DataFlags, BaseEstimator):
             flags = dict(with_usual_targets(with_columns(flags, more), getattr(self, "task", None)))
             return with_boolean_target(read_within(self.budget, X, **flags), self.targets, X)
         sets = as_sets(X)
+        warn_of(sets.findings, stacklevel=4)
         if unused := [name for name in flags if name not in ("per_element", "horizon", "keep")]:
             raise InputError(
                 f"{unused[0]}= applies to a table, and these are sets already. Pass it to read_sets instead."
@@ -217,7 +225,11 @@ class _SetEstimator(DataFlags, BaseEstimator):
 
     def _reading(self, X: Any, reading: dict[str, Any]) -> dict[str, Any]:
         """Further tables are by default those that the estimator was given."""
-        return {"tables": self.tables} | reading if self.tables is not None and (is_table(X) or reading) else reading
+        return (
+            reading
+            if self.tables is None or not is_table(X)
+            else {"tables": KeptTables(named_tables(self.tables))} | reading
+        )
 
     def _call(self, method: str, X: Any, reading: dict[str, Any]) -> Any:
         check_is_fitted(self)
@@ -232,6 +244,11 @@ class _SetEstimator(DataFlags, BaseEstimator):
             message = f"y holds times, and the predictions will be numbers of {unit}. Convert it to the unit you want."
             warnings.warn(message, SetwiseWarning, stacklevel=5)
         return target
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A fitted estimator is pickled without the tables that it learnt from, and so asks for them again."""
+        state = dict(super().__getstate__())
+        return state | {"tables": None, "targets": None} if "model_" in state else state
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -86,6 +86,8 @@ def fit(
     data = read({})
     if stored and (flags := stored.data_flags(data.sets)):
         data = read(flags)
+    if stored:
+        data = replace(data, sets=stored.keeping_its_columns(data.sets))
     sets, target = data.sets, answers_of(data.sets, data.y)[0]
     if task in (None, "auto") and sets.schema and sets.schema.question and not options.metric:
         task = "regression" if target.dtype.kind == "f" else "classification"  # The outcome's type says which.
@@ -131,7 +133,7 @@ def fit(
         factors = found.choice.factors["model"]
         classes = tuple(label for label in problem.task.labels if isinstance(label, str))
         model = Model(
-            replace(schema_of(sets), classes=classes),
+            replace(state.schema or schema_of(problem.training.source.sets), classes=classes),
             summary,
             problem.task,
             problem.preprocessing,
@@ -170,7 +172,8 @@ def _fresh(problem: Problem, options: Options, checkpoint: Path | None) -> Check
             f"{message} To go on with that one, rename it back and pass --resume.", SetwiseWarning, stacklevel=4
         )
     data = fingerprint(problem) if checkpoint else ""
-    return Checkpoint(data, options, plan, problem.preprocessing, (), problem.folds(plan.n_folds), problem.sample)
+    schema, folds = schema_of(problem.training.source.sets), problem.folds(plan.n_folds)
+    return Checkpoint(data, options, plan, problem.preprocessing, (), folds, problem.sample, schema)
 
 
 def with_columns(flags: Mapping[str, Any], more: Mapping[str, list[str]]) -> dict[str, Any]:

@@ -153,9 +153,9 @@ def _choose_features(part: Selection, repeated: set[str], flags: Any, reading: R
     part.give(positions=lists["positions"])
     declared = declared_columns(part)
     part.features = {name: declared.get(name, Column(name, UNDECIDED)) for name in (*free, *needed)}
-    if suspects := [name for name in table.suspects if name in part.features and name not in lists["features"]]:
-        flag = ",".join(list(table.suspects)[:8])
-        reading.findings.add(table.suspects[suspects[0]], table.source, names=suspects, flag=flag)
+    for name, code in table.suspects.items():
+        if name in part.features and name not in lists["features"]:
+            reading.findings.add(code, name, table=part.name, flag=",".join(list(table.suspects)[:8]))
 
 
 def _note_unused(targets: Selection, parts: list[Selection], flags: Any, reading: Reading) -> None:

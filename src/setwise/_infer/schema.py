@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from setwise._build.scan import Scans
+from setwise._build.selection import Selection
 from setwise._infer.kinds import infer_kinds
 from setwise._infer.roles import infer_roles
 from setwise._infer.shape import split_collections, with_lists_decided
+from setwise._infer.times import infer_times
 from setwise._schema.flags import Scope, given_flags
 from setwise._schema.horizon import Horizon
 from setwise._schema.schema import Schema, full_name
@@ -26,14 +28,24 @@ def infer(
     scans = Scans.of(chosen, reading)
     for scan in scans.parts:
         infer_kinds(scan)
+    if flags.cutoff is not None:
+        infer_times(scans.parts, reading)
     decided = {part.name: (tuple(part.features.values()), part.roles) for part in chosen.parts}
     schema = Schema.of_elements(
         decided,
         horizon=None if flags.horizon is None else str(Horizon.parse(flags.horizon)),
         reading=_spelling(flags, table, reading),
         keep=tuple(full_name(part.name, name) for part in chosen.parts for name in part.lists["keep"]),
+        left_out={full_name(part.name, name): why for part in chosen.parts for name, why in _unused(part).items()},
     )
     return schema, scans
+
+
+def _unused(part: Selection) -> dict[str, str]:
+    """The reason for each column that has no part and is no feature."""
+    used = {*part.features, *part.table.elsewhere, part.roles.weight, part.snapshot}
+    reasons = {name: "is not among the features" for name in part.spare if name not in used}
+    return reasons | {name: "is named by --ignore" for name in part.lists["ignore"] if name in reasons}
 
 
 def _spelling(flags: Any, table: Table, reading: Reading) -> dict[str, Any]:

@@ -42,12 +42,8 @@ def split_collections(main: Selection, reading: Reading, *, has_cutoffs: bool) -
     if len(leaders) < 2 and not could_lose:
         return None
     sizes, *others = (_lengths(table, name) for name in leaders.values())
-    if all(np.array_equal(sizes, other) for other in others):
-        if not could_lose or sizes.all():
-            return None
-        if not table.events:
-            reading.findings.add("single_values_lost", count=int((sizes == 0).sum()), names=singles)
-            return None
+    if all(np.array_equal(sizes, other) for other in others) and (not could_lose or sizes.all()):
+        return None
     groups = {key or "others": [name for name in table.names if table.collections.get(name) == key] for key in leaders}
     first = next(iter(groups))
     own = groups.pop(first)

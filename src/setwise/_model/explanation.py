@@ -34,7 +34,7 @@ class Explanation:
 
     @classmethod
     def of(cls, subject: ExplainedModel, sets: Sets, targets: tuple[str, ...]) -> Self:
-        novelty = Novelty(subject.preprocessing, sets)
+        novelty = Novelty(subject.preprocessing)
         each, effects = zip(*(row_effects(subject, sets[chunk], novelty) for chunk in chunks(sets)), strict=True)
         novelty.warn()
         predicted = np.concatenate(each)

@@ -41,6 +41,7 @@ class Model(Predictor):
     Its methods take whatever the estimators take: `Sets`, a list of arrays, a padded array or a torch-geometric batch.
     A model fitted on a table also takes a path, a data frame or a list of dictionaries, and reads it as
     ``read_sets(table, like=model, **reading)`` does. So ``reading`` may hold ``tables``, ``targets`` and ``cutoff``.
+    A batch that is broken as a whole, such as one in another unit, is refused unless it also holds ``force=True``.
 
     A model fitted with ``per_element`` gives one result for each row, in the order of the input.
 
@@ -60,7 +61,7 @@ class Model(Predictor):
 
     def transform(self, sets: Any, *, device: str = "cpu", **reading: Any) -> np.ndarray:
         """Return one vector for each set: its networks' pooled features, and its statistics for other learners."""
-        return self._computed(self._as_sets(sets, reading), device, lambda view, _: embedded(self._parts, view))[1]
+        return self._computed(self._batch(sets, reading), device, lambda view, _: embedded(self._parts, view))[1]
 
     def explain(self, sets: Any, *, only: Any = None, device: str = "cpu", **reading: Any) -> Any:
         """Return a data frame with the ids, ``row`` and ``effect`` of each row of each table, in the input's order.
@@ -68,7 +69,7 @@ class Model(Predictor):
         The effect is an estimate of the row's push on the prediction, or on the probability of the positive, or else
         the predicted, class. ``only`` names the sets to explain by their ids.
         """
-        found = self._explained(self._as_sets(sets, reading), only, device)
+        found = self._explained(self._batch(sets, reading), only, device)
         return frame_like(sets, found.sets, found.table(), targets=reading.get("targets"))
 
     def leading_columns(
@@ -78,7 +79,7 @@ class Model(Predictor):
 
         With ``only``, the sets come in the order of its ids.
         """
-        read = self._as_sets(sets, reading)
+        read = self._batch(sets, reading)
         return self._explained(read if only is None else read[named_places(read, only)], None, device).leading_columns()
 
     def save(self, path: PathLike) -> None:

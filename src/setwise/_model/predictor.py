@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from setwise._audit.batch import check_batch
+from setwise._audit.leaving import like_training
 from setwise._audit.novelty import Novelty
 from setwise._build.identity import frame_like, identity_columns
 from setwise._columns.preprocessing import MAIN, Preprocessing, chunks
@@ -73,14 +75,14 @@ class Predictor:
         With ``threshold``, the positive class, or each label, is predicted where it has at least that probability.
         """
         decisions.check_threshold(self._task, threshold)
-        predicted = self._ordered(self._as_sets(sets, reading), device)
+        predicted = self._ordered(self._batch(sets, reading), device)
         return self._task.decode(decisions.decided(self._task, predicted, self._class_factors, threshold))
 
     def predict_proba(self, sets: Any, *, device: str = "cpu", **reading: Any) -> np.ndarray:
         """Return probabilities of shape (n_sets, n_classes), or (n_sets, n_labels) for a multilabel model."""
         if not self._task.labels:
             raise InputError("A regression model has no probabilities. Call predict.")
-        return self._ordered(self._as_sets(sets, reading), device)
+        return self._ordered(self._batch(sets, reading), device)
 
     def predict_table(
         self,
@@ -99,7 +101,7 @@ class Predictor:
         """
         decisions.check_threshold(task := self._task, threshold)
         more = self._beside(interval, embeddings)
-        sets = self._as_sets(sets, reading)
+        sets = self._batch(sets, reading)
         order: Any = source_order(sets) if self.roles.per_element else slice(None)
         predicted, *others = (each[order] for each in self._computed(sets, device, *more.values()))
         found, names = dict(zip(more, others, strict=True)), self.roles.target
@@ -125,8 +127,9 @@ class Predictor:
 
         The ids have the types that they have in the given frame, so the result merges back.
         """
-        read = self._as_sets(sets, reading)
-        table = self.predict_table(read, interval=interval, threshold=threshold, embeddings=embeddings, device=device)
+        read = self._batch(sets, reading)
+        asked: dict[str, Any] = {"interval": interval, "threshold": threshold, "embeddings": embeddings}
+        table = self.predict_table(read, **asked, device=device, force=True)
         return frame_like(sets, read, table, targets=reading.get("targets"))
 
     def evaluate(
@@ -156,6 +159,14 @@ class Predictor:
         }
         return Evaluation(task.name, task.metric, len(sets), scores, task.positive_class)
 
+    def _batch(self, given: Any, reading: dict[str, Any]) -> Sets:
+        """Return the sets to predict for, having refused a broken batch unless ``reading`` has ``force``."""
+        sets = self._as_sets(given, {name: value for name, value in reading.items() if name != "force"})
+        if not reading.get("force"):
+            self._preprocessing.view(sets[:0])  # It names a table, a column or the cutoffs, if they are missing.
+            check_batch(self._preprocessing, sets)
+        return sets
+
     def _as_sets(self, given: Any, reading: dict[str, Any], target: tuple[str, ...] = ()) -> Sets:
         no_records = isinstance(given, list) and not given and bool(reading)
         if (is_table(given) or no_records) and (self.roles.set or "set" in reading):
@@ -165,7 +176,7 @@ class Predictor:
             raise InputError(
                 f"{', '.join(reading)} applies to reading a table, and these are sets already. Leave it out."
             )
-        sets = as_sets(given)
+        sets = like_training(as_sets(given), self)
         return sets._with(roles=replace(sets.roles, per_element=self.roles.per_element))
 
     def _ordered(self, sets: Sets, device: str) -> np.ndarray:
@@ -179,7 +190,7 @@ class Predictor:
     def _computed(self, sets: Sets, device: str, *more: ExtraOutput) -> list[np.ndarray]:
         """Return `_expected`, and then what ``more`` makes of each chunk's view and predictions."""
         self._check_device(device)
-        novelty, results = Novelty(self._preprocessing, sets), []
+        novelty, results = Novelty(self._preprocessing), []
         for chunk in self._chunks(sets):
             view = self._preprocessing.view(part := sets[chunk])
             novelty.add(part, view)

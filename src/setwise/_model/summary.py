@@ -63,7 +63,8 @@ class Evaluation:
 
 @record(
     "fit_summary",
-    "task metric n_sets scores positive_class blend winner verdict method optimistic complete sizes warnings findings",
+    "task metric n_sets scores positive_class blend winner verdict method optimistic complete sizes warnings "
+    "findings left_out",
 )
 @dataclass(frozen=True)
 class FitSummary(Evaluation):
@@ -82,6 +83,7 @@ class FitSummary(Evaluation):
             ``layers``, the ``max_size`` for which they are proven, and its ``operations``.
         warnings: What the audit found: leaks, and reasons to trust the scores less.
         findings: The same as data: each one's ``code``, ``outcome``, ``place``, ``figures`` and ``message``.
+        left_out: The reason for each column that was not used. One of a further table is ``TABLE.COL``.
     """
 
     blend: dict[str, float]
@@ -93,6 +95,7 @@ class FitSummary(Evaluation):
     sizes: dict[str, dict[str, Any]] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     findings: tuple[dict[str, Any], ...] = ()
+    left_out: dict[str, str] = field(default_factory=dict)
 
     @property
     def model(self) -> str:
@@ -140,5 +143,5 @@ class FitSummary(Evaluation):
 
     def to_dict(self) -> dict[str, Any]:
         names: tuple[str, ...] = ("model", "blend", "winner", "verdict", "method", "optimistic", "complete", "sizes")
-        names += ("warnings", "findings")
+        names += ("warnings", "findings", "left_out")
         return super().to_dict() | {name: getattr(self, name) for name in names}

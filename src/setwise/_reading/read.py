@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from setwise._audit.doubts import check_features, check_total
+from setwise._audit.leaving import unless_kept
 from setwise._build.assemble import assemble
 from setwise._build.binding import bind
 from setwise._build.scan import Scans
@@ -106,11 +107,11 @@ def _read_elements(source: Any, flags: Any, stored: Schema | None) -> Sets:
         else:
             schema = stored
             scans = Scans.of(bind(schema, table, tables, targets, flags, reading), reading, schema.classes)
-        sets = assemble(schema, scans, flags, reading)
+        sets, histories = assemble(schema, scans, flags, reading)
     check_total(sets, reading.findings)
     if stored is None:
-        check_features(sets, reading.findings)
-    return sets._with(schema=schema, findings=tuple(reading.findings))
+        check_features(sets, histories, schema.keep, reading.findings)
+    return sets._with(schema=schema, findings=tuple(unless_kept(reading.findings, schema.keep)))
 
 
 def _reading(flags: Any, stored: Schema | None) -> Reading:
@@ -136,7 +137,7 @@ def _opened(source: Any, flags: Any, reading: Reading) -> tuple[Table, dict[str,
     own = ("format", "separator", "header", "skip_rows", "sheet", "decimal_comma", "encoding")
     beside = replace(reading, **dict.fromkeys(own), usual=usual)  # type: ignore[arg-type]
     table = open_table(source, reading)
-    tables = {name: _located(each, beside, f"Table {shown(name)}") for name, each in _named(flags.tables)}
+    tables = {name: _located(each, beside, f"Table {shown(name)}") for name, each in named_tables(flags.tables).items()}
     if flags.targets is None:
         return table, tables, None
     return table, tables, with_vectors(_located(flags.targets, beside, "The table of targets"), reading)
@@ -162,13 +163,13 @@ def name_tables(given: Sequence[str | os.PathLike[str]]) -> dict[str, Path]:
     return tables
 
 
-def _named(tables: Any) -> list[tuple[str, Any]]:
+def named_tables(tables: Any) -> dict[str, Any]:
     if tables is None:
-        return []
+        return {}
     if isinstance(tables, str | os.PathLike):
         tables = [tables]
     if isinstance(tables, list | tuple) and all(isinstance(each, str | os.PathLike) for each in tables):
         tables = name_tables(tables)
     if not isinstance(tables, Mapping) or not all(isinstance(name, str) and name for name in tables):
         raise InputError('tables takes names and their sources, as in tables={"customers": frame}.')
-    return list(tables.items())
+    return dict(tables)

@@ -65,6 +65,10 @@ class Importance:
                     HeldOut(parts, sets, scored.labelled(chosen), scored.owners(chosen), truth.y, truth.weights)
                 )
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the result, and none of the sets."""
+        return vars(self) | {"_rises": self._rises, "folds": []}
+
     @property
     def n_sets(self) -> int:
         return sum(len(fold.sets) for fold in self.folds)

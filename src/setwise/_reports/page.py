@@ -1,8 +1,7 @@
 """The HTML page of a fit."""
 
-import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,17 +13,14 @@ from setwise._model.summary import FitSummary
 from setwise._render.page import Page, Shaded
 from setwise._reports.database import add_database
 from setwise._reports.decisions import add_decisions
-from setwise._reports.importance import HeldOut, Importance
+from setwise._reports.importance import Importance
 from setwise._reports.learners import add_learners
 from setwise._reports.residuals import add_coverage, add_residuals
-from setwise._reports.rows import KEY, add_sets, spread_out
 from setwise._reports.spreads import Calibration
 from setwise._search.ledger import Job
 from setwise._search.search import Search
-from setwise.errors import SetwiseWarning
 
 _MOST_COLUMNS = 15
-_EXAMPLES, _CANDIDATES = 2, 20
 _METRICS = {
     "auc": "an AUC",
     "accuracy": "an accuracy",
@@ -79,7 +75,6 @@ def write_report(fit: Fit, path: PathLike) -> None:
     importance = Importance(fit.search)
     if importance.blocks:
         _add_columns(page, importance, task.loss.words)
-    _add_rows(page, fit.model, importance.folds[0])
     add_learners(page, summary, fit.search, fit.jobs, task.loss.words)
     if fit.model.schema.nesting:
         add_database(page, fit.model.schema)
@@ -109,12 +104,3 @@ def _add_columns(page: Page, importance: Importance, loss: str) -> None:
     if rest := [name for name, rise in ranked if not rise.value > rise.standard_error]:
         more = f" and {len(rest) - _MOST_COLUMNS} more" if len(rest) > _MOST_COLUMNS else ""
         page.paragraph(f"No rise beyond one standard error: {'; '.join(rest[:_MOST_COLUMNS])}{more}.", style="note")
-
-
-def _add_rows(page: Page, model: Model, fold: HeldOut) -> None:
-    with warnings.catch_warnings(action="ignore", category=SetwiseWarning):  # Held-out sets may be novel.
-        found = replace(model, _parts=fold.parts)._explained(fold.sets[:_CANDIDATES], None, "cpu")
-    if len(shown := spread_out(found, _EXAMPLES)):
-        page.heading("Which rows mattered")
-        page.paragraph(f"Held-out sets with a high and a low prediction; setwise explain does this for any set. {KEY}")
-        add_sets(page, found, shown, level=3)

@@ -14,6 +14,7 @@ from setwise._schema.findings import Finding
 from setwise._search.blend import Chooser
 from setwise._search.portfolio import BASELINES
 from setwise._search.search import Search
+from setwise._sets import schema_of
 from setwise._tasks.metrics import Score, summarise
 
 
@@ -47,7 +48,8 @@ def summarise_fit(found: Search) -> tuple[FitSummary, np.ndarray, np.ndarray]:
     doubts = task.doubts(
         truth, predictions["model"][0], problem.training.truth, "rows" if problem.per_element else "sets"
     )
-    findings = [*problem.training.source.sets.findings, *problem.findings]
+    findings = [finding for finding in problem.training.source.sets.findings if not finding.rule.leaves_out]
+    findings += problem.findings
     findings += [Finding("thin_estimate", figures={"reason": reason}) for reason in doubts]
     told = {str(finding): finding.without_examples() for finding in findings if finding.rule.warn}
     summary = FitSummary(
@@ -64,6 +66,7 @@ def summarise_fit(found: Search) -> tuple[FitSummary, np.ndarray, np.ndarray]:
         complete=found.complete,
         sizes=_sizes(found),
         warnings=tuple(map(str, told.values())),
+        left_out=schema_of(problem.training.source.sets).left_out,
         findings=tuple(finding.to_dict() for finding in told.values()),
     )
     return summary, *predictions["model"]

@@ -8,7 +8,8 @@ Code deals in a finding's code, place and figures. Its outcome and its words sta
     words = "Cells of {place} are separated by {name} (--separator overrules this)."
 
 ``about`` is the manual's line, and a finding without one is too plain to be listed. ``warn = true`` also raises a
-warning. In ``words``, ``{x!q}`` quotes a figure and ``{x!l}`` lists one. A part between ``<<`` and ``>>`` is dropped if
+warning. ``leaves_out`` is the reason for which a fit does not use the column that is the finding's place.
+In ``words``, ``{x!q}`` quotes a figure and ``{x!l}`` lists one. A part between ``<<`` and ``>>`` is dropped if
 one of its figures is absent or empty. A figure whose name starts with ``example`` is a cell or an id of the user's, and
 is never stored.
 """
@@ -39,6 +40,7 @@ class Rule:
     words: str
     about: str = ""
     warn: bool = False
+    leaves_out: str = ""
 
 
 @cache

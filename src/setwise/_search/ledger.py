@@ -11,8 +11,9 @@ import numpy as np
 from setwise._columns.preprocessing import Preprocessing, chunks, tables_of
 from setwise._learners.learner import Trained
 from setwise._records import record, save_tree
+from setwise._schema.schema import Schema, full_name
 from setwise._search.plan import Candidate, Plan
-from setwise._sets import Sets
+from setwise._sets import Sets, schema_of
 from setwise._training.folds import Folds
 from setwise._training.options import Options
 from setwise._training.problem import Problem
@@ -30,7 +31,7 @@ class Job:
     fold: int
 
 
-@record("checkpoint", "data options plan preprocessing entries folds sample")
+@record("checkpoint", "data options plan preprocessing entries folds sample schema")
 @dataclass(frozen=True)
 class Checkpoint:
     """All that a fit needs to go on, whatever the defaults of the release that resumes it.
@@ -48,6 +49,14 @@ class Checkpoint:
     entries: tuple[tuple[Job, Trained], ...] = ()
     folds: Folds | None = None
     sample: np.ndarray | None = None
+    schema: Schema | None = None
+
+    def keeping_its_columns(self, sets: Sets) -> Sets:
+        """Return the sets, in which the audit will leave out only what it left out when the fit began."""
+        schema, left_out = schema_of(sets), self.schema.left_out if self.schema else {}
+        names = [full_name(name, column.name) for name, table in tables_of(sets).items() for column in table.columns]
+        kept = [name for name in names if name not in left_out]
+        return sets._with(schema=replace(schema, keep=tuple(kept)))
 
     def data_flags(self, sets: Sets) -> dict[str, list[str]]:
         """Return the columns to add to each data flag, so that a table that gave ``sets`` is read as it was before."""

@@ -31,7 +31,7 @@ def with_vectors(table: Table, reading: Reading) -> Table:
 def has_collection(table: Table, name: str) -> bool:
     """Whether a schema's further table can be taken from the main source."""
     found = {each or "others" for each in table.collections.values()}
-    return name in found or (name == SINGLE_VALUES and len(found) > 1 - table.events)
+    return name in found or (name == SINGLE_VALUES and bool(found))
 
 
 def vectors_like(table: Table, known: TableSchema, reading: Reading) -> Table:

@@ -84,7 +84,6 @@ class Table:
         collections: For each list column, the name that it shares with the lists of the same elements.
         paths: For each field of a record, its name after the record's and a dot, by which it may be asked for too.
         elsewhere: Columns that may be labels here, and are features only in another table made from this source.
-        events: Whether an entry's single values become a table of their own if some entry has no elements.
         per_file: Whether each set is a file.
         coordinates: Columns that say where a row lies, and travel with it without being features.
         matrix: A faster way to the columns that the source holds as one array a set.
@@ -111,7 +110,6 @@ class Table:
     collections: dict[str, str] = field(default_factory=dict)
     paths: dict[str, str] = field(default_factory=dict)
     elsewhere: frozenset[str] = frozenset()
-    events: bool = False
     per_file: bool = False
     coordinates: tuple[str, ...] = ()
     matrix: Matrix | None = None

@@ -7,10 +7,11 @@ import numpy as np
 
 from setwise._audit.copies import with_copies_together
 from setwise._audit.leaks import find_leaks
+from setwise._audit.leaving import leave_out, like_training, unless_kept
 from setwise._audit.validation import shared_with_validation
 from setwise._columns.preprocessing import Preprocessing
 from setwise._schema.findings import Finding
-from setwise._sets import Sets, offsets_from_sizes
+from setwise._sets import Sets, offsets_from_sizes, schema_of
 from setwise._tasks.registry import TASKS, check_metric
 from setwise._tasks.regression import Regression
 from setwise._tasks.targets import answers_of, by_id, checked_groups, checked_sample_weights, target_names
@@ -60,10 +61,10 @@ def make_problem(
     if validation is None and times is None and np.ptp(numbers) == 0:
         raise InputError("All sets are in one group, so none can be held out. Drop --group, or give --validation.")
     task = kind.of(target, metric, class_weight)
-    encoded, findings = (
-        task.encode(target),
-        find_leaks(sets, target if known is None else _for_every_row(target, known)),
-    )
+    encoded, leaks = task.encode(target), find_leaks(sets, target if known is None else _for_every_row(target, known))
+    told = [finding for finding in sets.findings if finding.rule.leaves_out]
+    findings = unless_kept([*told, *leaks], schema_of(sets).keep)
+    sets = leave_out(sets, findings)
     if (negative := weights < 0).any():
         findings.append(Finding("negative_weights", figures={"count": int(negative.sum()), "total": len(sets)}))
     if known is not None:
@@ -89,7 +90,7 @@ def make_problem(
         by_set.task.strata(by_set.y), width / effort, random, int(samples.MOST_SETS * effort)
     )
     if validation is not None:
-        other, given = validation
+        other, given = like_training(validation[0], sets), validation[1]
         answers, mask = answers_of(other, given, names)
         answers = task.encode(kind.gathered(answers, names))
         theirs = truth_of(other, task, answers, mask, checked_sample_weights(None, other), checked_groups(None, other))

@@ -8,11 +8,14 @@ from typing import Self
 import numpy as np
 
 from setwise._arrays import Array, Segments
+from setwise._build.buckets import FEWEST_HOLDERS, veiled
 from setwise._columns.details import distinct
 from setwise._columns.kind import Cells, ColumnKind, Tokens
 from setwise._columns.names import Named, each_named, joined, labels, named, nothing
 from setwise._records import record
+from setwise._schema.columns import MISSING_CATEGORIES
 from setwise._sets import Column, Roles
+from setwise._sources.spelling.numbers import canonical
 
 _MOST_HOT = 32
 _MOST_EMBEDDED = 50_000
@@ -47,17 +50,25 @@ class Category(ColumnKind):
         return column.kind == "categorical"
 
     @staticmethod
-    def settle(column: Column, cells: np.ndarray, sets: Segments) -> Column:
-        """Categories that the sample lacks are left out, so that at prediction they count as unseen."""
-        holders = _holders(cells, sets, len(column.categories))
+    def settle(column: Column, cells: np.ndarray, sample: Cells) -> Column:
+        """Categories that the sample lacks are left out, and so later count as unseen. Rare ones are veiled."""
+        holders = _holders(cells, sample.sets.index, len(column.categories))
         order = sorted(np.flatnonzero(holders), key=lambda code: (-holders[code], column.categories[code]))
-        return replace(column, categories=tuple(column.categories[code] for code in order))
+        is_rare = _holders(cells, sample.ids, len(column.categories)) < FEWEST_HOLDERS
+        stored = [column.categories[code] for code in order]
+        for place in np.flatnonzero(is_rare[order]) if not column.hashed else ():
+            if stored[place] not in MISSING_CATEGORIES:
+                stored[place] = veiled(canonical(stored[place].strip()))
+        return replace(column, categories=tuple(stored))
 
     @classmethod
     def fit(cls, columns: np.ndarray, sample: Cells) -> Self:
         codes, counts = sample.values[:, columns], np.array([len(sample.columns[k].categories) for k in columns])
         common = np.array(
-            [(_holders(codes[:, k], sample.sets, count) >= _LEAST_HOLDERS).sum() for k, count in enumerate(counts)]
+            [
+                (_holders(codes[:, k], sample.sets.index, count) >= _LEAST_HOLDERS).sum()
+                for k, count in enumerate(counts)
+            ]
         )
         return cls(
             columns,
@@ -120,7 +131,7 @@ class Category(ColumnKind):
         return joined(parts)
 
     def surprises(self, values: np.ndarray, low: np.ndarray, high: np.ndarray) -> dict[str, np.ndarray]:
-        return {"of a category that training did not see, and taken as none of the known ones.": values < 0}
+        return {"unseen_category": values < 0}
 
 
 def _within(cells: Cells, inner: Segments, numbers: Named) -> Named:
@@ -141,7 +152,7 @@ def _tokens(cells: Cells, column: int) -> Tokens:
     return Tokens("categories", np.where(np.isnan(codes), -2, codes).astype(np.int64))
 
 
-def _holders(codes: np.ndarray, sets: Segments, count: int) -> np.ndarray:
-    """Return how many sets hold each category."""
+def _holders(codes: np.ndarray, owners: np.ndarray, count: int) -> np.ndarray:
+    """Return how many of the rows' owners hold each category."""
     known, base = codes >= 0, max(count, 1)
-    return np.bincount(np.unique(sets.index[known] * base + codes[known].astype(np.int64)) % base, minlength=count)
+    return np.bincount(np.unique(owners[known] * base + codes[known].astype(np.int64)) % base, minlength=count)

@@ -50,7 +50,7 @@ class Date(ColumnKind):
     def surprises(self, values: np.ndarray, low: np.ndarray, high: np.ndarray) -> dict[str, np.ndarray]:
         """New data has new dates, so only one that is a century off is worth a word."""
         far = (values < low - 36_500 * DAY) | (values > high + 36_500 * DAY)
-        return {"a century away from the dates seen in training. Check how they are spelled.": far}
+        return {"far_date": far}
 
 
 def calendar(seconds: Array) -> list[Array]:

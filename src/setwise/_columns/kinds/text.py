@@ -44,7 +44,7 @@ class Text(ColumnKind):
         )
 
     @staticmethod
-    def settle(column: Column, cells: np.ndarray, sets: Segments) -> Column:
+    def settle(column: Column, cells: np.ndarray, sample: Cells) -> Column:
         """The model keeps no text."""
         return replace(column, categories=())
 
@@ -53,8 +53,7 @@ class Text(ColumnKind):
         found = []
         for column in columns:
             texts, place = _distinct(sample, column)
-            holders = np.bincount(place, minlength=len(texts))
-            each = [words.vocabulary_of(texts, holders, kind, most) for kind, most in _MOST_TOKENS.items()]
+            each = [words.vocabulary_of(texts, place, sample.ids, kind, most) for kind, most in _MOST_TOKENS.items()]
             some = texts[:: len(texts) // _TOPIC_TEXTS + 1]
             found.append((*each, _topics(words.counts_of(some, "words", each[0][:_TOPIC_WORDS]))))
         return cls(columns, *zip(*found, strict=True))

@@ -1,6 +1,6 @@
 """The column that places rows in time. Rows of equal time are treated alike."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -17,13 +17,20 @@ _WINDOWS = (0.05, 0.2, 0.5)
 _SECONDS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
 
 
-@record("time", "columns latest windows")
+@record("time", "columns latest windows recency longest_pause")
 @dataclass(frozen=True, eq=False)
 class Time(ColumnKind):
-    """Ages count back from a set's cutoff or, in a model without cutoffs, from ``latest``. ``windows`` are ages."""
+    """Ages count back from a set's cutoff or, in a model without cutoffs, from ``latest``. ``windows`` are ages.
+
+    Attributes:
+        recency: Under cutoffs, some quantiles of the age of a set's last row.
+        longest_pause: The longest time without any row before a cutoff, or in the later half of the sample.
+    """
 
     latest: float | None
     windows: np.ndarray
+    recency: np.ndarray = field(default_factory=lambda: np.empty(0))
+    longest_pause: float = 0.0
 
     order = 50
     flag = "time"
@@ -42,7 +49,15 @@ class Time(ColumnKind):
         # Each window ends between two ages, so that rounding moves no row across its edge.
         ends = np.searchsorted(ages, np.quantile(ages, _WINDOWS), side="right") if len(ages) else np.empty(0, np.int64)
         ends = np.unique(ends[ends < len(ages)])
-        return cls(columns, kind.latest, 0.53 * ages[ends - 1] + 0.47 * ages[ends])
+        kind = replace(kind, windows=0.53 * ages[ends - 1] + 0.47 * ages[ends])
+        return kind if sample.cutoffs is None or not len(ages) else kind._with_pauses(sample)
+
+    def _with_pauses(self, sample: Cells) -> Self:
+        recency = (sample.cutoffs - sample.sets.extreme(sample.time, "max")).ravel()
+        times = np.unique(sample.time[~np.isnan(sample.time)])
+        moments = np.union1d(times[len(times) // 2 :], sample.cutoffs[sample.cutoffs > times[len(times) // 2]])
+        quantiles = np.nanquantile(recency, np.linspace(0, 1, 41))
+        return replace(self, recency=quantiles, longest_pause=float(np.diff(moments).max(initial=0)))
 
     def measures(self, cells: Cells) -> Array:
         """Return each row's age, how long before its set's last row it is, the gap before it, and its rank."""
@@ -76,10 +91,7 @@ class Time(ColumnKind):
         return joined(parts)
 
     def surprises(self, values: np.ndarray, low: np.ndarray, high: np.ndarray) -> dict[str, np.ndarray]:
-        if self.latest is None:
-            return {}
-        what = "later than any row in training, from which ages are counted."
-        return {f"{what} To forecast from a later moment, fit and predict with --cutoff.": values > self.latest}
+        return {} if self.latest is None else {"after_training": values > self.latest}
 
     def _ages(self, cells: Cells) -> Array:
         return (cells.sets.spread(cells.cutoffs) if self.latest is None else self.latest) - cells.time

@@ -101,7 +101,7 @@ def for_reading(preprocessing: Preprocessing) -> Preprocessing:
         name: replace(
             each,
             scales=None,  # type: ignore[arg-type]
-            seen=replace(each.seen, typical=None, within=None),
+            seen=replace(each.seen, typical=None, within=each.seen.within if each.roles.time else None),
             kinds=tuple(kind.for_reading() for kind in each.kinds),
         )
         for name, each in preprocessing.tables.items()

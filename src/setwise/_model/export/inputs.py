@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from setwise._arrays import Array, Segments, arange, scatter
+from setwise._build.buckets import VEIL_RULE
 from setwise._columns.features import Features
 from setwise._columns.kind import Cells
 from setwise._columns.preprocessing import Preprocessing, tables_of
@@ -68,7 +69,7 @@ def described(preprocessing: Preprocessing) -> dict[str, Any]:
             "time": features.roles.time,
             "declared": {_named(name, key): how for key, how in _declared(features).items()},
         }
-    return tables.pop("") | {"tables": tables, "unseen_code": UNSEEN, "missing_code": MISSING}
+    return tables.pop("") | {"tables": tables, "unseen_code": UNSEEN, "missing_code": MISSING, "veiled": VEIL_RULE}
 
 
 def traced_view(graph: Any, preprocessing: Preprocessing, dtype: Any) -> tuple[View, Array]:

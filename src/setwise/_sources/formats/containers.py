@@ -3,7 +3,6 @@
 import pickle
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -70,8 +69,7 @@ def open_hdf5(path: Path, source: str, reading: Reading) -> Table:
     if len(shape) != 1:
         raise InputError(f"In {source}, {shown(next(iter(jagged)))} has shape {shape}. Give it one entry a set.")
     head = [series(name, slice(64)) for name, (dataset, _) in fields.items() if dataset.shape == shape]
-    table = typed_table(source, head, lambda wanted: [pl.DataFrame([series(name) for name in wanted])], row_place)
-    return replace(table, events=True)
+    return typed_table(source, head, lambda wanted: [pl.DataFrame([series(name) for name in wanted])], row_place)
 
 
 def _datasets(path: Path, source: str, stack: ExitStack) -> dict[str, Any]:

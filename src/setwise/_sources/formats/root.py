@@ -52,7 +52,7 @@ def open_root(path: Path, source: str, reading: Reading) -> Table:
     table = typed_table(source, columns, batches, lambda row: f"entry {row}")
     # A branch such as nJet only says how long the others are.
     optional = (*table.optional, *sorted(counters.intersection(table.names)))
-    return replace(table, streamed=streamed, optional=optional, events=True)
+    return replace(table, streamed=streamed, optional=optional)
 
 
 def _choose_tree(file: Any, source: str, reading: Reading) -> Any:

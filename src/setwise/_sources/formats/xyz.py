@@ -65,6 +65,13 @@ def open_xyz(data: bytes, source: str, reading: Reading) -> Table:
     if any(map(_is_periodic, frames)):
         reading.findings.add("lattice", source)
     results = tuple(name for name, kind in kinds.items() if _RESULTS.search(name) or not kind)
+    elements = cells.get("element", [])
+    # What the element alone decides, as it does an ionisation energy, was looked up and not calculated.
+    results = tuple(
+        name
+        for name in results
+        if len(set(zip(elements, cells[name], strict=False))) != len(set(elements)) or len(set(elements)) < 2
+    )
     return nested_table(
         per_frame,
         [_series(name, kinds[name], column) for name, column in cells.items()],

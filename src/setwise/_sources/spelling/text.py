@@ -38,6 +38,8 @@ _OTHER_FORMATS = {
     rb"\x89PNG|\xff\xd8\xff|II[*+]\0|MM\0[*+]": "an image",
 }
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
+# Otherwise a short file with one escape or end-of-file mark would be taken for no text at all.
+_CONTROLS_AS_SPACES = bytes.maketrans(bytes(range(14, 32)), b" " * 18)
 _LEGACY = ("cp1252", "cp1251", "cp932", "gb18030", "cp949")
 
 
@@ -114,7 +116,7 @@ def decode(data: bytes, source: str, reading: Reading | None = None) -> str:
         encoding = (
             reading.encoding
             or chardet.detect(
-                data,
+                data.translate(_CONTROLS_AS_SPACES),
                 max_bytes=len(data) + 1,
                 include_encodings=[*_UNICODE, *([usual] if usual else _LEGACY)],
                 no_match_encoding=None,
