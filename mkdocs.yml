@@ -51,6 +51,7 @@ nav:
   - Reference:
       - Python: reference.md
       - Command line: commands.md
+      - Findings: findings.md
       - File formats and limits: formats.md
       - Performance: performance.md
       - Architecture and contributing: architecture.md

@@ -37,7 +37,7 @@ def find_later(sets: Sets, histories: Mapping[str, Sets], keep: tuple[str, ...])
         if name not in histories and some.sizes.max() > 1 and name not in keep:
             sizes = some.sizes.astype(np.float64)
             if any(log.total_in([sizes], is_number=True) for log in logs):
-                raise Refusal(Finding("rows_without_time", name or "DATA"))
+                raise Refusal(Finding("table_counts_the_future", name or "DATA"))
 
 
 def _dates_past_cutoffs(table: Sets) -> list[str]:

@@ -4,7 +4,7 @@ import typer
 
 from setwise._cli._common import Data, Device, Json, ModelFile, Report, Threads, print_json, use_threads
 from setwise._cli._data import with_reader_flags
-from setwise._cli.predict import EscapeFormulas, Force, Output
+from setwise._cli.predict import EscapeFormulas, Output
 from setwise._schema.flags import files_beside
 
 
@@ -18,7 +18,6 @@ def command(
         str | None, typer.Option(metavar="ID,ID", help="The sets to explain. Write an id of two columns as A/B.")
     ] = None,
     report: Report = None,
-    force: Force = False,
     escape_formulas: EscapeFormulas = True,
     threads: Threads = None,
     device: Device = "cpu",
@@ -39,7 +38,7 @@ def command(
 
     use_threads(threads)
     fitted = load(model)
-    sets = fitted._batch(read_sets(data, like=fitted, **reading), {"force": force})
+    sets = fitted._batch(read_sets(data, like=fitted, **reading), {"force": reading.get("force")})
     found = fitted._explained(sets, only, device)
     write_predictions(output, table := found.table(), escape_formulas=escape_formulas)
     if report:

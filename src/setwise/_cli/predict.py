@@ -8,7 +8,6 @@ from setwise._cli._data import with_reader_flags
 from setwise._schema.flags import files_beside
 
 Output = Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="The CSV or Parquet file to write.")]
-Force = Annotated[bool, typer.Option("--force", help="Go on with a batch that would be refused as broken.")]
 EscapeFormulas = Annotated[
     bool, typer.Option(help="In CSV, put an apostrophe before text that a spreadsheet would run.")
 ]
@@ -27,7 +26,6 @@ def command(
         float | None, typer.Option(metavar="P", help="Predict the positive class, or a label, from this probability.")
     ] = None,
     embeddings: Annotated[bool, typer.Option("--embeddings", help="Add a vector that describes each set.")] = False,
-    force: Force = False,
     escape_formulas: EscapeFormulas = True,
     threads: Threads = None,
     device: Device = "cpu",
@@ -48,7 +46,7 @@ def command(
     fitted = load(model)
     sets = read_sets(data, like=fitted, **reading)
     table = fitted.predict_table(
-        sets, interval=interval, threshold=threshold, embeddings=embeddings, device=device, force=force
+        sets, interval=interval, threshold=threshold, embeddings=embeddings, device=device, force=reading.get("force")
     )
     write_predictions(output, table, escape_formulas=escape_formulas)
     if as_json:

@@ -33,7 +33,8 @@ class Seen:
     """The sample's range and gaps in each column, its least and greatest set size, and whether rows had weights.
 
     ``typical`` holds some quantiles of each column, which are values that occurred, and ``within`` its deviation within
-    sets. ``filled`` is the share of the sets that had rows. An exported graph keeps neither of the first two.
+    sets. ``filled`` is the share of the sets that had rows. ``magnitudes`` is what `magnitudes_of` gave.
+    An exported graph keeps only what the audit of a batch needs.
     """
 
     low: np.ndarray

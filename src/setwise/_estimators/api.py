@@ -214,7 +214,7 @@ class _SetEstimator(DataFlags, BaseEstimator):
             return with_boolean_target(read_within(self.budget, X, **flags), self.targets, X)
         sets = as_sets(X)
         warn_of(sets.findings, stacklevel=4)
-        if unused := [name for name in flags if name not in ("per_element", "horizon", "keep")]:
+        if unused := [name for name in flags if name not in ("per_element", "horizon", "keep", "force")]:
             raise InputError(
                 f"{unused[0]}= applies to a table, and these are sets already. Pass it to read_sets instead."
             )
@@ -233,6 +233,7 @@ class _SetEstimator(DataFlags, BaseEstimator):
 
     def _call(self, method: str, X: Any, reading: dict[str, Any]) -> Any:
         check_is_fitted(self)
+        reading = {"force": True} | reading if self.force else reading
         return getattr(self.model_, method)(X, device=self.device, **self._reading(X, reading))
 
     def _task(self, target: np.ndarray) -> str:

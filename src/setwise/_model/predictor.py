@@ -161,8 +161,9 @@ class Predictor:
 
     def _batch(self, given: Any, reading: dict[str, Any]) -> Sets:
         """Return the sets to predict for, having refused a broken batch unless ``reading`` has ``force``."""
-        sets = self._as_sets(given, {name: value for name, value in reading.items() if name != "force"})
-        if not reading.get("force"):
+        sets = self._as_sets(given, reading)
+        # A database's own tables were checked as they were read.
+        if not reading.get("force") and self.schema.entity == MAIN:
             self._preprocessing.view(sets[:0])  # It names a table, a column or the cutoffs, if they are missing.
             check_batch(self._preprocessing, sets)
         return sets
@@ -172,9 +173,9 @@ class Predictor:
         if (is_table(given) or no_records) and (self.roles.set or "set" in reading):
             reading = {"target": target or None} | reading
             return read_sets(given, like=self, **reading)
-        if reading:
+        if unused := [name for name in reading if name != "force"]:
             raise InputError(
-                f"{', '.join(reading)} applies to reading a table, and these are sets already. Leave it out."
+                f"{', '.join(unused)} applies to reading a table, and these are sets already. Leave it out."
             )
         sets = like_training(as_sets(given), self)
         return sets._with(roles=replace(sets.roles, per_element=self.roles.per_element))
