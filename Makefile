@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs postgres
+.PHONY: demo test lint docs postgres lowest
 
 demo: .venv/installed
 	mkdir -p demo
@@ -29,6 +29,16 @@ lint: .venv/installed-dev
 
 docs: .venv/installed-dev
 	$(BIN)/mkdocs build --strict
+
+# Tests the declared lower bounds, outside CI. torch and the test tools are those of .venv.
+LOWEST_TESTS ?= tests
+lowest: .venv/installed-dev
+	$(PYTHON) -m venv --clear .venv-lowest
+	$(BIN)/python -c "import site; print(site.getsitepackages()[0])" > $$(echo .venv-lowest/lib/*/site-packages)/shared.pth
+	sed '/^dev = /q' pyproject.toml | grep -v -e '^bench' -e '^requires' -e '"torch' | grep -o '"[^"]*>=[0-9.]*' \
+		| tr -d '"' | sed 's/>=/==/' > .venv-lowest/lowest.txt
+	.venv-lowest/bin/python -m pip install -q -r .venv-lowest/lowest.txt
+	PYTHONPATH=src .venv-lowest/bin/python -m pytest -q $(LOWEST_TESTS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

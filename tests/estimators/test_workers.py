@@ -204,11 +204,12 @@ def test_a_script_without_a_guard_stops_gently_and_leaves_nothing_even_if_killed
         ({}, 9),
         ({"memory.max": "max\n", "memory.stat": "anon 5\n"}, 9),
         ({"memory.max": f"{3 * 2**30}\n", "memory.stat": f"file {2**31}\nanon {2**30}\n"}, 1),
+        ({"jobs/memory.max": f"{3 * 2**30}\n", "jobs/memory.stat": f"anon {2**30}\n"}, 1),
         ({"memory/memory.limit_in_bytes": f"{2**30}\n", "memory/memory.stat": f"rss 1\ntotal_rss {2**29}\n"}, 0),
     ],
 )
 def test_the_containers_memory_bounds_the_workers(files, expected, tmp_path):
-    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()} | {"proc/self/cgroup": "0::/jobs/one\n"}
     for name, text in (files | {"proc/meminfo": f"MemFree: 1 kB\nMemAvailable:   {7 * 2**20} kB\n"}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)

@@ -83,6 +83,13 @@ def test_c_refuses_too_many_rows_saturates_at_infinity_and_keeps_names_as_text(t
 
 
 @needs_compiler
+def test_c_does_not_compile_where_missing_values_would_be_assumed_away(tmp_path):
+    fitted()[0].export(path := tmp_path / "model.c", max_size=SIZE)
+    done = subprocess.run([*find_compiler(), "-ffast-math", "-fsyntax-only", path], capture_output=True, text=True)
+    assert done.returncode and "-fno-finite-math-only" in done.stderr
+
+
+@needs_compiler
 @pytest.mark.parametrize(("old", "new"), [("sum = bias[j]", "sum = bias[j] + 1"), ("sum = bias[j]", "sum = INT32_MAX")])
 def test_a_c_file_that_differs_or_overflows_is_not_written(old, new, tmp_path, monkeypatch):
     monkeypatch.setattr(c, "c_source", lambda shipped, source=c.c_source: source(shipped).replace(old, new))

@@ -197,10 +197,10 @@ def test_pipes_and_standard_input(form, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("file", ["memory.max", "jobs/memory.max", "memory/jobs/one/memory.limit_in_bytes"])
 def test_a_containers_memory_is_the_limit(file, tmp_path, write, monkeypatch):
-    (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
-    write("4000\n", file)
-    monkeypatch.setattr(limits, "_GROUPS", tmp_path)
-    monkeypatch.setattr(limits, "_OWN_GROUPS", write("0::/jobs/one\n", "own"))
+    for name, text in {f"sys/fs/cgroup/{file}": "4000\n", "proc/self/cgroup": "0::/jobs/one\n"}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        write(text, name)
+    monkeypatch.setattr(limits.memory_groups, "__defaults__", (tmp_path,))
     monkeypatch.setattr(limits, "_memory", limits._memory.__wrapped__)
     with pytest.raises(LimitError, match="unpacks to more"):
         read_sets(write("set_id,x\n" + "a,1\n" * 300))

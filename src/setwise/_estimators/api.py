@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import r2_score
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import Tags, TransformerTags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
@@ -28,6 +29,7 @@ from setwise._schema.flags import DataFlags, comma_separated, given_flags
 from setwise._schema.horizon import Horizon
 from setwise._sets import Sets, schema_of
 from setwise._sources.arrays import as_sets
+from setwise._sources.names import is_default
 from setwise._tasks.classification import one_label_each
 from setwise._tasks.targets import answers_of, by_id, checked_sample_weights, source_order, target_names, without_strays
 from setwise._tasks.task import ClassWeight
@@ -139,7 +141,11 @@ class _SetEstimator(DataFlags, BaseEstimator):
 
     def transform(self, X: Any, **reading: Any) -> np.ndarray:
         """Return one vector for each set, for clustering or for another model."""
-        return self._call("transform", X, reading)
+        vectors = self._call("transform", X, reading)
+        names = [f"embedding_{k}" for k in range(vectors.shape[1])]
+        # scikit-learn's own wrapping would give the sets the index of the table's rows.
+        framer = FunctionTransformer(feature_names_out=lambda *_: names)
+        return framer.set_output(**getattr(self, "_sklearn_output_config", {})).fit_transform(vectors)
 
     def fit_transform(self, X: Any, y: ArrayLike | None = None, **fitting: Any) -> np.ndarray:
         """Fit, and return the vectors of the same sets."""
@@ -153,6 +159,22 @@ class _SetEstimator(DataFlags, BaseEstimator):
                 stacklevel=2,
             )
         return self.transform(sets)
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Make `transform` give a ``pandas`` or ``polars`` frame with a row for each set, or the ``default`` array."""
+        if transform is not None:
+            check_word("transform", transform, ("default", "pandas", "polars"))
+            self._sklearn_output_config = {"transform": transform}  # `clone` copies an attribute of this name.
+        return self
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """The names of the main table's features. As in scikit-learn, it is absent if they had none."""
+        check_is_fitted(self)
+        names = [column.name for column in self.model_.columns]
+        if is_default(names):
+            raise AttributeError("The sets were given without the names of their columns.")
+        return np.array(names, object)
 
     def explain(self, X: Any, **reading: Any) -> Any:
         """Return a data frame with each row's effect, as `Model.explain` does."""

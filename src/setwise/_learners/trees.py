@@ -14,6 +14,7 @@ from setwise._tasks.losses import Objective
 from setwise._tasks.task import Task
 from setwise._training.options import Options
 from setwise._training.problem import Problem, Split
+from setwise.errors import FitError
 
 # Boosting grows one tree for each output in each round. Past this many, a forest that shares its trees stands in.
 _MOST_OUTPUTS = 40
@@ -103,7 +104,13 @@ class _Boosting:
     """The LightGBM models that the loss names, or else one that follows its gradient. They take rounds together."""
 
     def __init__(self, task: Task, x: np.ndarray, y: np.ndarray, weights: np.ndarray, settings: Any, seed: int) -> None:
-        import lightgbm
+        try:
+            import lightgbm
+        except OSError as error:
+            raise FitError(
+                f"LightGBM cannot be loaded ({error}). It needs the OpenMP runtime: install libgomp1 on Debian and "
+                "Ubuntu, libgomp on Fedora and Alpine, or libomp with Homebrew. Or pass --model forest."
+            ) from error
 
         options = {key: value for key, value in settings.items() if key not in ("rounds", "patient")}
         options |= {"max_bin": 63, "lambda_l2": 1, "min_data_in_bin": 1}

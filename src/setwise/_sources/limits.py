@@ -1,6 +1,7 @@
 """What the reader refuses, and where it starts to stream. The user's page on data repeats these figures."""
 
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -15,8 +16,6 @@ MAX_UNPACKED_BYTES = 16 * 2**30
 # Parquet with more cells than this is read in batches of about BATCH_CELLS into an array mapped from disk.
 STREAM_CELLS = 25_000_000
 BATCH_CELLS = 4_000_000
-
-_GROUPS, _OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def check_columns(count: int, source: str) -> None:
@@ -57,13 +56,17 @@ def _memory() -> int:
     sizes = [4 * MAX_UNPACKED_BYTES]
     with suppress(AttributeError, ValueError, OSError):
         sizes.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    return min(sizes + [limit for limit, _ in memory_groups()])
+
+
+def memory_groups(root: Path = Path("/")) -> Iterator[tuple[int, Path]]:
+    """Yield the limit and the folder of each control group that bounds this process's memory, in either version."""
     groups = [Path()]
     with suppress(OSError):
-        groups += [
-            Path(os.fsdecode(line.split(b":", 2)[-1]).lstrip("/")) for line in _OWN_GROUPS.read_bytes().splitlines()
-        ]
+        lines = (root / "proc/self/cgroup").read_bytes().splitlines()
+        groups += [Path(os.fsdecode(line.split(b":", 2)[-1]).lstrip("/")) for line in lines]
+    top = root / "sys/fs/cgroup"
     for folder in {each for group in groups for each in (group, *group.parents)}:
-        for file in (_GROUPS / folder / "memory.max", _GROUPS / "memory" / folder / "memory.limit_in_bytes"):
+        for file in (top / folder / "memory.max", top / "memory" / folder / "memory.limit_in_bytes"):
             with suppress(OSError, ValueError):  # No such file, or "max".
-                sizes.append(int(file.read_bytes()))
-    return min(sizes)
+                yield int(file.read_bytes()), file.parent

@@ -12,6 +12,7 @@ from typing import Any
 
 from setwise._search.pool import worker
 from setwise._search.pool.sharing import SharedFolder
+from setwise._sources.limits import memory_groups
 from setwise._training.control import Control
 
 _ONE_THREAD = "OMP_NUM_THREADS OPENBLAS_NUM_THREADS MKL_NUM_THREADS VECLIB_MAXIMUM_THREADS POLARS_MAX_THREADS"
@@ -20,8 +21,6 @@ _ENVIRONMENT = {"PYTHONSAFEPATH": "1", "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"} | di
 _STARTS = 3
 # torch and Numba take about 400 MB, and the rest is for a fit's own arrays.
 _WORKER_BYTES = 700 * 2**20
-# The limit, the statistics, and the one among them that counts private memory, for versions 2 and 1 of cgroups.
-_CGROUPS = (("memory.max", "memory.stat", "anon"), ("memory/memory.limit_in_bytes", "memory/memory.stat", "total_rss"))
 
 
 class Machine:
@@ -100,14 +99,13 @@ def affordable_workers(root: Path = Path("/")) -> int:
     One share is left for this process, which has its own fitting still before it.
     """
 
-    def read(path: str, pattern: str) -> int:
-        return int(re.findall(pattern, (root / path).read_text(), re.MULTILINE)[0])
+    def read(path: Path, pattern: str) -> int:
+        return int(re.findall(pattern, path.read_text(), re.MULTILINE)[0])
 
     free = [sys.maxsize]
     with suppress(OSError, IndexError):
-        free.append(1024 * read("proc/meminfo", r"^MemAvailable: +(\d+)"))
-    for limit, statistics, private in _CGROUPS:
-        with suppress(OSError, IndexError):
-            used = read(f"sys/fs/cgroup/{statistics}", rf"^{private} (\d+)")
-            free.append(read(f"sys/fs/cgroup/{limit}", r"^\d+") - used)
+        free.append(1024 * read(root / "proc/meminfo", r"^MemAvailable: +(\d+)"))
+    for limit, group in memory_groups(root):
+        with suppress(OSError, IndexError):  # Versions 2 and 1 have different names for private memory.
+            free.append(limit - read(group / "memory.stat", r"^(?:anon|total_rss) (\d+)"))
     return max(min(free) // _WORKER_BYTES - 1, 0)
