@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import inspect
 import re
 import runpy
 import shlex
@@ -9,6 +10,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
+import setwise
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -52,3 +55,10 @@ def test_docstrings(module):
 def test_example(script, capsys):
     runpy.run_path(str(ROOT / "examples" / script), run_name="__main__")
     assert re.search(r"\d", capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("package", ["", *setwise._PACKAGES])
+def test_every_public_function_has_an_example(package):
+    module = getattr(setwise, package) if package else setwise
+    functions = [each for name in module.__all__ if inspect.isfunction(each := getattr(module, name))]
+    assert [function.__name__ for function in functions if ">>> " not in function.__doc__] == []

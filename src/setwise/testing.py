@@ -33,6 +33,12 @@ def assert_invariant(
 
     Returns:
         The largest relative error measured.
+
+    Example:
+        >>> from setwise.nn import DeepSets
+        >>> batch = SetBatch.from_list([torch.randn(size, 3) for size in (5, 0, 2)])
+        >>> assert_invariant(DeepSets(3, 1), batch) < 1e-4
+        True
     """
     return _assert_symmetric(function, batch, per_row=False, weights=weights, tolerance=tolerance, seed=seed)
 
@@ -45,7 +51,14 @@ def assert_equivariant(
     tolerance: float | None = None,
     seed: int = 0,
 ) -> float:
-    """As `assert_invariant`, for a layer whose rows must follow their elements."""
+    """As `assert_invariant`, for a layer whose rows must follow their elements.
+
+    Example:
+        >>> from setwise.nn import PairLayer
+        >>> batch = SetBatch.from_list([torch.randn(size, 3) for size in (5, 0, 2)])
+        >>> assert_equivariant(PairLayer(3, 4), batch) < 1e-4
+        True
+    """
     return _assert_symmetric(
         lambda given: layer(given).values, batch, per_row=True, weights=weights, tolerance=tolerance, seed=seed
     )
@@ -69,6 +82,10 @@ def assert_antisymmetric(
 
     Returns:
         The largest relative error measured.
+
+    Example:
+        >>> assert_antisymmetric(torch.linalg.det, torch.randn(5, 3, 3, dtype=torch.float64)) < 1e-9
+        True
     """
     swaps = [first for first in range(particles.shape[1] - 1) if first + 1 != n_up]
     if not swaps:

@@ -54,6 +54,12 @@ def diagnose(
         time_limit: Seconds after which the remaining questions are left inconclusive, as by Ctrl-C.
         report: Where to write an HTML page with the curves.
         verbose: Whether to show a progress bar.
+
+    Example:
+        >>> sets = list(np.random.default_rng(0).normal(size=(60, 4, 1)))
+        >>> diagnosis = diagnose(sets, [rows.mean() for rows in sets], questions="pairs", verbose=False)
+        >>> diagnosis.pairs.headline
+        'no'
     """
     sets, seed = as_sets(sets), Options(seed=seed).seed
     if sets.roles.per_element or task == "multilabel":

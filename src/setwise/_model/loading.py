@@ -22,6 +22,13 @@ def load(path: PathLike) -> Any:
 
     Raises:
         FormatError: The file is truncated, altered, of another kind, or from a newer release.
+
+    Example:
+        >>> from setwise import SetRegressor
+        >>> sets = [[[k % 7], [k % 5]] for k in range(40)]
+        >>> SetRegressor("linear", verbose=False).fit(sets, [k % 7 + k % 5 for k in range(40)]).save("sum.setwise")
+        >>> load("sum.setwise").predict([[[2], [3]]]).round(1).tolist()
+        [5.0]
     """
     return _read_graph(path) if _is_graph(Path(path)) else _read_model(path)
 

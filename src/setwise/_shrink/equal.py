@@ -85,6 +85,12 @@ def equal(
     ``(low, high)`` for all inputs or one for each; without it, the domain is the certificate's, or else every finite
     input. ``certificate`` comes from shrinking ``first`` into ``second``, and one that does not hold raises
     `FormatError`. Samples never prove equality.
+
+    Example:
+        >>> from torch import nn
+        >>> network = nn.Sequential(nn.Linear(2, 4), nn.ReLU(), nn.Linear(4, 1))
+        >>> equal(network, network).verdict
+        'equal'
     """
     from setwise._shrink.convolutions import is_fixed, on_rows
     from setwise._shrink.loading import load_model

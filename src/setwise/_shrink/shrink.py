@@ -106,6 +106,13 @@ def shrink(
     ``box`` is one ``(low, high)`` for all inputs or one for each, and the result is then equal on that box only.
     ``time_limit`` bounds the linear programs, in seconds. With ``exact``, no stored weight is ever rounded.
     The checker replays the certificate against the new model before ``output`` and ``certificate`` are written.
+
+    Example:
+        >>> from torch import nn
+        >>> network = nn.Sequential(nn.Linear(1, 2), nn.ReLU(), nn.Linear(2, 1))
+        >>> network[0].weight.data[:], network[0].bias.data[:] = 1, 0  # Two equal neurons.
+        >>> shrink(network).neurons_after
+        1
     """
     from setwise._shrink.convolutions import like_original, on_rows
     from setwise._shrink.loading import document_of, is_sequential, load_model, to_sequential

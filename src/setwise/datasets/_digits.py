@@ -9,6 +9,10 @@ def digits() -> Sets:
     """Return 1,797 digits, each the set of its inked pixels (x, y), weighted by their ``ink`` from 0 to 1.
 
     The images are Alpaydin and Kaynak's optical digits from the UCI repository, as scikit-learn ships them.
+
+    Example:
+        >>> digits()
+        Sets(1,797 sets, 58,736 rows, 2 columns)
     """
     from sklearn.datasets import load_digits
 

@@ -34,6 +34,12 @@ def local_energy(system: System, wavefunction: nn.Module, x: Tensor, *, autograd
     """Return ``Hψ / ψ`` at positions (walkers, particles, dim). It is complex if ψ is, and not finite on a node.
 
     The built-in ansätze carry the Laplacian forward; other modules, and ``autograd=True``, differentiate twice.
+
+    Example:
+        >>> from setwise.fermions import Slater, trap
+        >>> system, x = trap(2), torch.tensor([[[0.3], [-1.0]]], dtype=torch.float64)
+        >>> round(local_energy(system, Slater(system), x).item(), 2)
+        2.0
     """
     check_match(system, wavefunction)
     x = torch.as_tensor(x).double()

@@ -59,6 +59,11 @@ def estimate_energy(
     """Estimate ``⟨ψ|H|ψ⟩ / ⟨ψ|ψ⟩`` with new walkers. ``samples`` is rounded up to give each the same even count.
 
     A plain `Slater` on the Calogero-Sutherland ring has infinite variance, so its energy is computed exactly instead.
+
+    Example:
+        >>> from setwise.fermions import Slater, trap
+        >>> round(estimate_energy(trap(2), Slater(trap(2)), samples=1024).energy, 1)
+        2.0
     """
     return sample_energy(system, wavefunction, samples, walkers, seed, on_progress)
 

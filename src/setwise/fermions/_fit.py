@@ -50,6 +50,12 @@ def fit_function(
         target: Maps a NumPy array of positions (points, particles, dim) to one value a point. For G*, pass
             ``lambda x: wave(np.exp(1j * x[..., 0]))`` and a wavefunction with ``complex=True`` and enough ``n_basis``.
         samples: The number of training points, and again of fresh points for the estimate.
+
+    Example:
+        >>> from setwise.fermions import Slater, ring
+        >>> fit = fit_function(Slater(ring(2)), lambda x: np.sin(x[:, 0, 0] - x[:, 1, 0]), samples=1000)
+        >>> fit.error < 0.01
+        True
     """
     steps, batch_size = whole("steps", steps, 0), whole("batch_size", batch_size, 2)
     samples, rate = whole("samples", samples, 100), finite("learning_rate", learning_rate, above=0)

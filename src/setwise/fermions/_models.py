@@ -24,6 +24,10 @@ def ring(
     """Fermions on the unit circle, free unless potentials are given. Positions are angles, with ``dim`` 1.
 
     ``spin`` is up minus down; the default is spinless. The potentials are as for `custom`, with period 2π.
+
+    Example:
+        >>> ring(3).exact_energy  # The waves -1, 0 and 1.
+        1.0
     """
     space = Space("ring", *split_spins(n_particles, spin), 1, antiperiodic=bool(antiperiodic))
     free = one_body is None and two_body is None
@@ -33,7 +37,12 @@ def ring(
 
 
 def calogero_sutherland(n_particles: int, coupling: float = 2.0, *, antiperiodic: bool = False) -> System:
-    """Spinless fermions on the unit circle with ``V = Σ_{i<j} λ(λ - 1) / (4 sin²(θ_ij / 2))``; λ is ``coupling``."""
+    """Spinless fermions on the unit circle with ``V = Σ_{i<j} λ(λ - 1) / (4 sin²(θ_ij / 2))``; λ is ``coupling``.
+
+    Example:
+        >>> calogero_sutherland(3).exact_energy
+        4.0
+    """
     if (coupling := finite("coupling", coupling)) < 1:
         raise InputError(f"The coupling must be at least 1, which is the free ring; got {coupling:g}.")
     space = Space("ring", *split_spins(n_particles, None), 1, antiperiodic=bool(antiperiodic), contact=coupling)
@@ -48,6 +57,10 @@ def trap(
     """A harmonic trap, ``V = (ω²/2) Σ r_i² + (k/2) Σ_{i<j} r_ij²``; ω is ``frequency`` and k is ``coupling``.
 
     ``spin`` is up minus down; the default is spinless.
+
+    Example:
+        >>> trap(3).exact_energy  # 1/2 + 3/2 + 5/2
+        4.5
     """
     omega = finite("frequency", frequency, above=0)
     space = Space("trap", *split_spins(n_particles, spin), whole("dim", dim, 1, 3), length=omega**-0.5)
@@ -61,7 +74,12 @@ def trap(
 
 
 def quantum_dot(n_particles: int, *, dim: int = 2, spin: int | None = None, frequency: float = 1.0) -> System:
-    """Electrons in a harmonic trap, ``V = (ω²/2) Σ r_i² + Σ_{i<j} 1 / r_ij``. The default spin is 0 or 1."""
+    """Electrons in a harmonic trap, ``V = (ω²/2) Σ r_i² + Σ_{i<j} 1 / r_ij``. The default spin is 0 or 1.
+
+    Example:
+        >>> quantum_dot(6).space.n_particles
+        6
+    """
     omega = finite("frequency", frequency, above=0)
     counts = split_spins(n_particles, whole("The number of particles", n_particles) % 2 if spin is None else spin)
     space = Space("trap", *counts, whole("A quantum dot's dim", dim, 2, 3), length=omega**-0.5, coulomb=1.0)
@@ -87,6 +105,12 @@ def custom(
         spin: Up minus down. The default is spinless.
         length: Roughly the size of the lowest orbital: a starting value.
         coulomb: If ``two_body`` behaves as c / r at contact, give c, so that the wavefunction has the matching cusp.
+
+    Example:
+        >>> import torch
+        >>> wells = custom(3, one_body=lambda x: (x[..., 0] ** 2 - 1) ** 2)
+        >>> wells.potential(torch.zeros(1, 3, 1)).tolist()
+        [3.0]
     """
     counts, dim = split_spins(n_particles, spin), whole("dim", dim, 1, 3)
     if finite("coulomb", coulomb) and dim == 1:

@@ -34,6 +34,11 @@ def molecule(atoms: PathLike, *, units: str = "angstrom", charge: int = 0, spin:
         atoms: Text such as ``"Li 0 0 0; H 0 0 1.595"`` or ``"He"``, or an XYZ file: a path, or text ending in ``.xyz``.
         units: ``"angstrom"`` or ``"bohr"``, for the positions given.
         spin: Up minus down. The default follows Hund's rule for one atom, and is otherwise 0 or 1.
+
+    Example:
+        >>> space = molecule("H 0 0 0; H 0 0 0.74").space
+        >>> space.n_particles, space.dim
+        (2, 3)
     """
     if units not in _BOHR:
         raise InputError(f"units must be 'angstrom' or 'bohr', got {units!r}.")

@@ -57,6 +57,11 @@ def ground_state(
         threads: The arrays are small, so more than one thread seldom helps.
         time_limit: Seconds after which training stops. The final run follows, as it does after a first Ctrl-C.
         checkpoint: A file that training resumes from if it exists, and that is written every ten seconds.
+
+    Example:
+        >>> from setwise.fermions import trap
+        >>> round(ground_state(trap(2), "slater", steps=2, samples=1024, verbose=False).energy, 1)
+        2.0
     """
     started = time.monotonic()
     seed, walkers = whole("seed", seed, 0, 2**62), whole("walkers", walkers, 16, 8192)

@@ -19,7 +19,12 @@ _VERSION = 1
 
 
 def save_wavefunction(wavefunction: nn.Module, path: PathLike) -> None:
-    """Store one of the four ansätze, with its particles and geometry. The potential is not stored."""
+    """Store one of the four ansätze, with its particles and geometry. The potential is not stored.
+
+    Example:
+        >>> from setwise.fermions import Slater, trap
+        >>> save_wavefunction(Slater(trap(2)), "pair.wavefunction")
+    """
     if not isinstance(wavefunction, Wavefunction) or type(wavefunction) not in ANSATZE.values():
         raise InputError("Only the four built-in ansätze can be saved here. Save your own module's state_dict().")
     header = {"ansatz": wavefunction.name, "space": asdict(wavefunction.space), "options": wavefunction.options}
@@ -28,7 +33,14 @@ def save_wavefunction(wavefunction: nn.Module, path: PathLike) -> None:
 
 
 def load_wavefunction(path: PathLike) -> Wavefunction:
-    """Return the wavefunction that `save_wavefunction` or ``setwise ground-state -o`` stored."""
+    """Return the wavefunction that `save_wavefunction` or ``setwise ground-state -o`` stored.
+
+    Example:
+        >>> from setwise.fermions import Jastrow, trap
+        >>> save_wavefunction(Jastrow(trap(2)), "pair.wavefunction")
+        >>> type(load_wavefunction("pair.wavefunction")).__name__
+        'Jastrow'
+    """
     _, header, arrays = load_archive(path, _WAVEFUNCTION, _VERSION)
     try:
         wavefunction = ANSATZE[header["ansatz"]](Space.from_dict(header["space"]), **header["options"])

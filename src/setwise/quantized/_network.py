@@ -263,7 +263,13 @@ def _fractions(rows: Sequence[Sequence[int]], denominator: int) -> np.ndarray:
 
 
 def example_networks() -> tuple[Network, Network, Network]:
-    """Return Milanta's three different networks for one function: two unit tents, over [0, 2] and [4, 6]."""
+    """Return Milanta's three different networks for one function: two unit tents, over [0, 2] and [4, 6].
+
+    Example:
+        >>> first, second, third = example_networks()
+        >>> first.function() == second.function() == third.function()
+        True
+    """
     grid = Grid(int_bits=2)
     return (
         Network([[[1]] * 6, [[1, -2, 1, 1, -2, 1]]], [[0, -1, -2, -4, -5, -6], None], grid=grid),

@@ -93,6 +93,11 @@ def width_certificate(
     gives at most 64 of them. A lower degree gives a smaller matrix and less noise.
 
     The certificate concerns analytic networks under V or A, not ReLU networks on real tables.
+
+    Example:
+        >>> from setwise.symfunc import Polynomial
+        >>> width_certificate(Polynomial.power_sum(1) * Polynomial.power_sum(2), n=6).exact
+        True
     """
     n, dim = whole("n", n, 2), None if dim is None else whole("dim", dim)
     top = n // 2 if degree is None else whole("degree", degree)

@@ -206,13 +206,24 @@ class Pairwise(HardFunction):
 
 
 def scalar_hard_function(n: int) -> HardFunction:
-    """Return ``Σ_{t ≤ n/2} p_t²`` on n scalars, normalised. Its least error is exactly ``1 - 2L/n`` (Theorem 4.6)."""
+    """Return ``Σ_{t ≤ n/2} p_t²`` on n scalars, normalised. Its least error is exactly ``1 - 2L/n`` (Theorem 4.6).
+
+    Example:
+        >>> float(scalar_hard_function(8).error(1).lower)
+        0.75
+    """
     half = even("n", n, "Theorem 4.6") // 2
     return _Scalar(2 * half, None, half, Fraction(half))
 
 
 def flat_hard_function(n: int, dim: int) -> HardFunction:
-    """Return ``Σ_{|α| = n/2} p_α²`` on 2n vectors, normalised (Theorem 4.15). All its terms weigh the same."""
+    """Return ``Σ_{|α| = n/2} p_α²`` on 2n vectors, normalised (Theorem 4.15). All its terms weigh the same.
+
+    Example:
+        >>> g = flat_hard_function(4, dim=3)
+        >>> round(float(g.error(1).lower), 4)
+        0.2778
+    """
     n, dim = even("n", n, "Theorem 4.15"), whole("dim", dim)
     if min(n // 2, dim - 1) < 2:
         raise InputError(f"Theorem 4.15 assumes min(N/2, D - 1) >= 2, got n={n}, dim={dim}. Use n >= 4 and dim >= 3.")
@@ -225,6 +236,10 @@ def pairwise_hard_function(n: int, dim: int) -> HardFunction:
 
     Theorem 4.8 needs ``dim ≤ √(n/2)``. Past that, as in its Remark 1, the function reads only the first
     ``used_dim = floor(√(n/2))`` entries of each element.
+
+    Example:
+        >>> str(pairwise_hard_function(8, dim=2).norm_squared)
+        '210483/4096'
     """
     n, dim = whole("n", n), whole("dim", dim)
     used = min(dim, math.isqrt(n // 2))

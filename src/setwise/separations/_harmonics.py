@@ -18,7 +18,12 @@ from ..symfunc._sampling import Seed, generator
 
 
 def harmonic_dimension(d: int, k: int) -> int:
-    """Return ``N(d, k)``, the number of independent spherical harmonics of degree k on the d-sphere."""
+    """Return ``N(d, k)``, the number of independent spherical harmonics of degree k on the d-sphere.
+
+    Example:
+        >>> [harmonic_dimension(2, k) for k in range(4)]
+        [1, 3, 5, 7]
+    """
     d, k = whole("d", d, 2), whole("k", k, 0)
     return math.comb(k + d, d) - math.comb(k + d - 2, d)
 
@@ -34,6 +39,10 @@ def harmonic_coefficient(d: int, k: int, *, power: int = 2) -> float:
     """Return ``λ_k = E[relu(t)^power P_k(t)]`` in closed form, for t a coordinate of a uniform point on the d-sphere.
 
     ``P_k`` is the Gegenbauer polynomial with ``P_k(1) = 1``. For the square, ``λ_1`` has order ``d^(-3/2)``.
+
+    Example:
+        >>> round(harmonic_coefficient(2, 0), 6)  # Half the mean of t², which is 1/3.
+        0.166667
     """
     return float(precise_coefficient(whole("d", d, 2), whole("k", k, 0), whole("power", power, 0)))
 
@@ -42,6 +51,10 @@ def kernel_norm(d: int, harmonic_norms: Mapping[int, float], *, power: int = 2) 
     """Return ``γ_2(g) = sqrt(Σ ‖g_k‖² / λ_k²)`` (3.2), given the L² norm of each harmonic ``g_k`` by its degree k.
 
     The norm is infinite if g has a harmonic that the activation lacks.
+
+    Example:
+        >>> round(kernel_norm(2, {0: 1.0}), 6)
+        6.0
     """
     d, power, total = whole("d", d, 2), whole("power", power, 0), mpmath.mpf(0)
     for k, norm in harmonic_norms.items():
@@ -61,7 +74,12 @@ def _arc_cosine(cosine: ArrayLike, size: int, power: int) -> np.ndarray:
 
 
 def relu_kernel(x: ArrayLike, y: ArrayLike, *, power: int = 2) -> np.ndarray:
-    """Return the kernel of F2, ``E[relu(w·x)^power relu(w·y)^power]`` over the sphere, for ``(..., d + 1)`` inputs."""
+    """Return the kernel of F2, ``E[relu(w·x)^power relu(w·y)^power]`` over the sphere, for ``(..., d + 1)`` inputs.
+
+    Example:
+        >>> round(float(relu_kernel([1, 0, 0], [1, 0, 0])), 6)  # Half the mean of t⁴, which is 1/5.
+        0.1
+    """
     left = array("x", x, None, dtype=float)
     right, power = array("y", y, left.shape[-1], dtype=float), whole("power", power, 0)
     within(power, 100, "as the power of the ReLU", "Use a lower power.")
@@ -94,6 +112,11 @@ def s3_kernel(
     The test function is ``φ = Σ_k λ_k c_k α_k·Y_k`` with each ``α_k`` uniform on its sphere (section 3.5).
     ``spectrum`` maps each degree k ≥ 1 to ``c_k``, with squares that sum to 1; the default is ``{1: 1}``. One degree
     has a closed form and standard error 0. For several, only the two pairings are sampled, never the harmonics.
+
+    Example:
+        >>> points = np.eye(3)
+        >>> s3_kernel(points, points, draws=200).value > 0
+        True
     """
     left = on_sphere("x", x, None, None)
     right, d = on_sphere("y", y, None, left.shape[-1]), left.shape[-1] - 1
@@ -131,6 +154,10 @@ def path_norm(w1: ArrayLike, w2: ArrayLike, w3: ArrayLike, *, space: str) -> flo
 
     These are ``|w3| |w2| ‖rows of w1‖²``, ``|w3| ‖rows of w2‖`` (not squared) and ``‖w3‖``. Frozen layers are taken
     to have unit rows.
+
+    Example:
+        >>> round(path_norm([[3, 4]], [[2]], [1], space="S1"), 6)
+        50.0
     """
     one_of("space", space, ("S1", "S2", "S3"))
     first = array("w1", w1, None, None, dtype=float)

@@ -27,7 +27,12 @@ class Neuron(Result):
 
 
 def planted_neuron(dim: int = 10, *, norm: float | None = None, seed: Seed = 0) -> Neuron:
-    """Return one squared ReLU with weights ``±1 + N(0, 1/4)``, rescaled to ``norm`` if given, and outer weight 1/2."""
+    """Return one squared ReLU with weights ``±1 + N(0, 1/4)``, rescaled to ``norm`` if given, and outer weight 1/2.
+
+    Example:
+        >>> planted_neuron(10)(np.ones((5, 3, 10))).shape
+        (5,)
+    """
     rng, size = generator(seed), whole("dim", dim) + 1
     weights = rng.choice([-1.0, 1.0], (1, size)) + rng.normal(0, 0.5, (1, size))
     if norm is not None:
@@ -40,6 +45,10 @@ def smooth_neuron(dim: int = 10, *, width: int = 100, seed: Seed = 0) -> Neuron:
 
     It is redrawn until it is positive on 30 to 90% of sets of four. Copy the normalised rows of ``inner`` into the
     frozen layer of an S2 network to let that network represent it exactly.
+
+    Example:
+        >>> smooth_neuron(10)(np.ones((5, 3, 10))).shape
+        (5,)
     """
     rng, dim, width = generator(seed), whole("dim", dim), whole("width", width, 2)
     within(dim * width, 10**6, "weights", "Use a smaller width.")

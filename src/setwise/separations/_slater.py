@@ -117,7 +117,12 @@ def slater_error(n_particles: int, r: Radius = None, n_determinants: int = 1) ->
 
 
 def determinants_needed(n_particles: int, r: Radius = None, *, error: float) -> DeterminantsNeeded:
-    """Return how many Slater determinants a squared error of at most ``error`` against G* takes. Exact."""
+    """Return how many Slater determinants a squared error of at most ``error`` against G* takes. Exact.
+
+    Example:
+        >>> determinants_needed(6, error=0.3).necessary
+        143203710
+    """
     size, error = even("n_particles", n_particles, "Theorem 5.2"), real("error", error, 0, 1, strict=True)
     within(size, 200, "particles", "Use fewer.")
     radius = as_radius(size, r)

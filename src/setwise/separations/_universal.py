@@ -13,7 +13,12 @@ from ..symfunc._power_sums import Index
 
 
 def universal_width(n_elements: int, dim: int = 1) -> int:
-    """Return ``L* = binom(n_elements + dim, dim) - 1``, the number of power sums of degree 1 to ``n_elements``."""
+    """Return ``L* = binom(n_elements + dim, dim) - 1``, the number of power sums of degree 1 to ``n_elements``.
+
+    Example:
+        >>> universal_width(5), universal_width(5, dim=2)
+        (5, 20)
+    """
     return math.comb(whole("n_elements", n_elements) + whole("dim", dim), dim) - 1
 
 

@@ -132,6 +132,11 @@ def flatten(
     Entry (i, j) is the Fourier coefficient with the odd powers ``γ_i + 1`` on the first half of the particles and the
     even powers ``γ_j`` on the rest, up to ``max_power``, ordered by total. It is taken on ``grid`` points a particle
     (default ``max_power + 1``), and is exact if F has only the powers 0 to ``grid - 1``.
+
+    Example:
+        >>> matrix = flatten(lambda x: x[:, 0] - x[:, 1], n_particles=2, max_power=1)
+        >>> abs(matrix).round(6).tolist()
+        [[1.0]]
     """
     size = even("n_particles", n_particles, "Definition 5.4")
     powers = _even_powers(size // 2, max_power)

@@ -59,13 +59,24 @@ def f1(measure: ZonalMeasure | ArrayLike) -> np.ndarray:
     """Return ``relu(<h, μ>) / d`` (Theorem 3.2) on a witness, or on sets of shape ``(..., elements, d + 1)``.
 
     ``h`` is ``relu(x_1)²`` without its harmonics 0 and 2, which leaves ``x_1 |x_1| / 2``.
+
+    Example:
+        >>> plus, minus = f1_witnesses(10)
+        >>> bool(f1(plus) > f1(minus))
+        True
     """
     d, mean = _pairing(measure, lambda t: t * abs(t) / 2)
     return np.maximum(mean, 0) / d
 
 
 def f2(measure: ZonalMeasure | ArrayLike) -> np.ndarray:
-    """Return ``relu(<λ_1 Y_11, μ>)`` (Theorem 3.6) on a witness, or on sets of shape ``(..., elements, d + 1)``."""
+    """Return ``relu(<λ_1 Y_11, μ>)`` (Theorem 3.6) on a witness, or on sets of shape ``(..., elements, d + 1)``.
+
+    Example:
+        >>> axis = np.eye(4)[0]
+        >>> bool(f2(f2_witness(axis)) > 0), float(f2(f2_witness(-axis)))
+        (True, 0.0)
+    """
     d, mean = _pairing(measure, lambda t: t)
     return np.maximum(mean, 0) * harmonic_coefficient(d, 1) * math.sqrt(d + 1)
 
@@ -74,6 +85,11 @@ def f1_witnesses(d: int) -> tuple[ZonalMeasure, ZonalMeasure]:
     """Return the two measures that f1 tells apart and S2 cannot: ``ν+`` and ``ν-`` of Theorem 3.2, on a fine grid.
 
     Their densities are the positive and negative parts of ``relu(x_1)²`` without its harmonics below degree d².
+
+    Example:
+        >>> plus, minus = f1_witnesses(10)
+        >>> plus.sample(7).shape
+        (7, 11)
     """
     d = whole("d", d, 2)
     within(d, 40, "dimensions, where the witnesses differ by less than rounding", "Use f1_bound, which goes further.")
@@ -92,7 +108,12 @@ def f1_witnesses(d: int) -> tuple[ZonalMeasure, ZonalMeasure]:
 
 
 def f2_witness(beta: ArrayLike) -> ZonalMeasure:
-    """Return ``μ*_β`` of Theorem 3.6, with density ``1 + β·x``, for a unit vector β of d + 1 coordinates."""
+    """Return ``μ*_β`` of Theorem 3.6, with density ``1 + β·x``, for a unit vector β of d + 1 coordinates.
+
+    Example:
+        >>> f2_witness([1, 0, 0]).sample(5).shape
+        (5, 3)
+    """
     axis = on_sphere("beta", beta, None)
     if axis.ndim != 1:
         raise InputError(f"beta must be one vector, got shape {axis.shape}.")
@@ -128,7 +149,12 @@ def _odd_harmonics(d: int, first: int, count: int, power: int) -> tuple[np.ndarr
 
 
 def f1_bound(d: int, budget: float) -> F1Bound:
-    """Compute Lemmas 3.3 to 3.5, and the sup-norm error that they force on S2 at norm ``budget``, to 9 digits."""
+    """Compute Lemmas 3.3 to 3.5, and the sup-norm error that they force on S2 at norm ``budget``, to 9 digits.
+
+    Example:
+        >>> f1_bound(10, budget=1.0).lower > f1_bound(10, budget=10.0).lower
+        True
+    """
     d, budget = whole("d", d, 2), real("budget", budget, 0)
     within(d, 200, "dimensions, where Lemma 3.4's value underflows", "Use a smaller d.")
     first = d * d | 1
@@ -152,6 +178,10 @@ def f2_bound(d: int, budget: float) -> float:
 
     Theorem 3.6 prints ``d^-2 budget^(-5/d)`` without a constant. On the witnesses, f2 is a multiple of ``relu(β_1)``
     and f lies in a ball of the ReLU kernel's space. This is their L² distance over β, from below, by Lagrange duality.
+
+    Example:
+        >>> f2_bound(10, budget=1.0) > f2_bound(10, budget=100.0)
+        True
     """
     d, budget = whole("d", d, 2), real("budget", budget, 0, 1e100)
     within(d, 1000, "dimensions", "Use a smaller d.")

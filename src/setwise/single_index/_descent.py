@@ -64,6 +64,14 @@ def descend(
     ``sums`` holds normalised power sums, ``(samples, student.degree)``. Returns every direction ``A w`` on the way,
     ``(steps + 1, degree)``. A step advances the flow's time by ``rate s |α_s|``. The limit is the teacher's direction
     up to an s-th root of unity, which ``fit`` resolves.
+
+    Example:
+        >>> from setwise import single_index, symfunc
+        >>> teacher, student = single_index.Teacher(4, {1: 1.0}), Student(4)
+        >>> x = symfunc.sample_v(4, 500)
+        >>> path = teacher.summary(descend(student, symfunc.power_sums(x, student.degree), teacher(x), teacher.link))
+        >>> round(float(path[-1, 0]), 1)  # The overlap with the teacher.
+        1.0
     """
     inputs, s, steps = array("sums", sums, student.degree), information_exponent(link), whole("steps", steps)
     step, start = real("rate", rate, 0, strict=True) * s * abs(link[s]), student.start(seed=seed) @ student.basis.conj()
@@ -122,6 +130,12 @@ def fit(
     exponent up to ``min(√n, 5)`` is tried, and a link of degree ``√n`` is fitted, which absorbs the root. The best
     candidate takes up to ``refine`` Gauss-Newton steps on the squared error. A tenth of the sets is held out for
     ``error``. The theory assumes sets drawn from V, and a warning says when they plainly are not.
+
+    Example:
+        >>> from setwise import single_index, symfunc
+        >>> teacher, x = single_index.Teacher(4, {1: 1.0}), symfunc.sample_v(4, 500)
+        >>> fit(x, teacher(x)).error < 0.01
+        True
     """
     points, rng, steps = _on_circle(x, None), generator(seed), whole("steps", steps)
     targets, n, refine = _targets(y, points), points.shape[-1], whole("refine", refine, 0)

@@ -38,7 +38,12 @@ def _integrate(s: int, start: ArrayLike, delta: float, end: float, **options: An
 
 
 def solve_flow(exponent: int, start: ArrayLike, times: ArrayLike, *, delta: float = 0.0) -> np.ndarray:
-    """Solve (6.22) to (6.24) from ``start = (r, cos sθ, v)`` at time 0. Returns ``(times, 3)``."""
+    """Solve (6.22) to (6.24) from ``start = (r, cos sθ, v)`` at time 0. Returns ``(times, 3)``.
+
+    Example:
+        >>> abs(solve_flow(1, (0.1, 0.5, 0.99), [0, 50])[-1]).round(3).tolist()
+        [1.0, 1.0, 0.0]
+    """
     moments = array("times", times, dtype=float).ravel()
     real("The earliest time", moments.min() if moments.size else None, 0)
     solution = _integrate(exponent, start, delta, max(moments.max(), 1e-6), dense_output=True)
@@ -76,7 +81,12 @@ class RecoveryTime(Result):
 def recovery_time(
     exponent: int, r0: float, *, cosine: float = 0.5, delta: float = 0.0, epsilon: float = 0.01
 ) -> RecoveryTime:
-    """Return when the flow from ``(r0, cosine, 1 - r0²)`` first has ``r, cos sθ ≥ 1 - ε`` and ``v ≤ ε``."""
+    """Return when the flow from ``(r0, cosine, 1 - r0²)`` first has ``r, cos sθ ≥ 1 - ε`` and ``v ≤ ε``.
+
+    Example:
+        >>> recovery_time(3, r0=0.01).time > 5 * recovery_time(3, r0=0.1).time
+        True
+    """
     s, epsilon = whole("exponent", exponent), real("epsilon", epsilon, 1e-9, 1, strict=True)
     if not (0 < real("r0", r0) <= 1 and real("cosine", cosine) >= 0.5 and real("delta", delta) <= epsilon / 2):
         raise InputError("Theorem 6.8 assumes 0 < r0 <= 1, cosine >= 1/2 and delta <= epsilon/2. Else use solve_flow.")
@@ -132,7 +142,12 @@ def recovery_rate(
     horizon: float = 1e6,
     seed: Seed = 0,
 ) -> RecoveryRate:
-    """Follow the population flow up to time ``horizon`` from ``runs`` random teachers, students and starts."""
+    """Follow the population flow up to time ``horizon`` from ``runs`` random teachers, students and starts.
+
+    Example:
+        >>> recovery_rate(9, exponent=1, runs=5).rate
+        1.0
+    """
     rng, epsilon, times, phases = generator(seed), real("epsilon", epsilon, 1e-9, 1, strict=True), [], 0
     within(whole("runs", runs) * max(whole("n", n), 25) ** 3, 10**10, "steps", "Use fewer runs or a smaller n.")
     for _ in range(runs):

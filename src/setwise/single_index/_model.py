@@ -16,7 +16,12 @@ Link = Mapping[int, complex]
 
 
 def information_exponent(link: Link | Callable[[np.ndarray], ArrayLike]) -> int:
-    """Return the lowest degree j ≥ 1 at which a link or an analytic callable has a term (Definition 6.4)."""
+    """Return the lowest degree j ≥ 1 at which a link or an analytic callable has a term (Definition 6.4).
+
+    Example:
+        >>> information_exponent({3: 0.6, 2: 0.8})
+        2
+    """
     terms = dict(enumerate(taylor(link))) if callable(link) else link
     if not isinstance(terms, Mapping):
         raise InputError(f"A link maps degrees to coefficients, such as {{3: 1.0}}, got {link!r}.")

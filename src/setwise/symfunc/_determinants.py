@@ -14,7 +14,12 @@ from ._partitions import Partition, as_partition
 
 
 def vandermonde(x: ArrayLike) -> np.ndarray:
-    """Return ``Π_{i<j} (x_j - x_i)`` (2.7): ``(..., elements)`` to ``(...)``."""
+    """Return ``Π_{i<j} (x_j - x_i)`` (2.7): ``(..., elements)`` to ``(...)``.
+
+    Example:
+        >>> float(vandermonde([1, 2, 4]).real)
+        6.0
+    """
     points = array("x", x, None)
     first, second = np.triu_indices(points.shape[-1], 1)
     return np.prod(points[..., second] - points[..., first], axis=-1)
@@ -36,6 +41,10 @@ def schur(partition: Iterable[int], x: ArrayLike) -> np.ndarray:
 
     The sign is the usual one, so that ``s_(1) = Σ x``. Nothing is divided, so points may coincide. Where the
     Jacobi-Trudi determinant would lose more than 6 digits, it is taken again in multiprecision.
+
+    Example:
+        >>> round(float(schur((1, 1), [1, 2, 3]).real), 9)
+        11.0
     """
     parts, points = as_partition(partition), array("x", x, None)
     if not parts or len(parts) > points.shape[-1]:
@@ -87,6 +96,11 @@ def log_pfaffian(matrix: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """Return the phase and log magnitude of the Pfaffian of skew-symmetric ``(..., N, N)``, as ``slogdet`` does.
 
     Uses pivoted elimination, in N³ steps. An odd size or a zero pivot gives ``(0, -inf)``.
+
+    Example:
+        >>> phase, size = log_pfaffian([[0, -2], [2, 0]])
+        >>> round(float(phase * np.exp(size)), 9)
+        -2.0
     """
     given = array("matrix", matrix, None, None)
     size, shape = given.shape[-1], given.shape[:-2]
@@ -113,6 +127,11 @@ def log_pfaffian(matrix: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
 
 
 def pfaffian(matrix: ArrayLike) -> np.ndarray:
-    """Return the Pfaffian of skew-symmetric ``(..., N, N)``: for N = 4, ``a12 a34 - a13 a24 + a14 a23``."""
+    """Return the Pfaffian of skew-symmetric ``(..., N, N)``: for N = 4, ``a12 a34 - a13 a24 + a14 a23``.
+
+    Example:
+        >>> round(float(pfaffian([[0, 3], [-3, 0]])), 9)
+        3.0
+    """
     phase, magnitude = log_pfaffian(matrix)
     return phase * np.exp(magnitude)

@@ -59,7 +59,12 @@ def _schur_expansion(parts: Partition, n: int) -> dict[int, int]:
 
 
 def character(shape: Iterable[int], cycle_type: Iterable[int]) -> int:
-    """Return the irreducible character ``χ^shape`` of the symmetric group at a permutation of ``cycle_type``. Exact."""
+    """Return the irreducible character ``χ^shape`` of the symmetric group at a permutation of ``cycle_type``. Exact.
+
+    Example:
+        >>> [character((2, 1), cycles) for cycles in [(1, 1, 1), (2, 1), (3,)]]
+        [2, 0, -1]
+    """
     rows, cycles = as_partition(shape), as_partition(cycle_type)
     if sum(rows) != sum(cycles):
         raise InputError(f"shape and cycle_type must have equal weights, got {sum(rows)} and {sum(cycles)}.")

@@ -17,7 +17,12 @@ def as_partition(parts: Iterable[int]) -> Partition:
 
 
 def partitions(weight: int, *, max_parts: int | None = None) -> Iterator[Partition]:
-    """Yield the partitions of ``weight`` with at most ``max_parts`` parts, lazily, largest first part first."""
+    """Yield the partitions of ``weight`` with at most ``max_parts`` parts, lazily, largest first part first.
+
+    Example:
+        >>> list(partitions(4, max_parts=2))
+        [(4,), (3, 1), (2, 2)]
+    """
     weight = whole("weight", weight, 0)
     return _partitions(weight, weight, weight if max_parts is None else whole("max_parts", max_parts, 0))
 
@@ -46,25 +51,44 @@ def count_partitions(weight: int, *, max_parts: int | None = None) -> int:
     """Return how many partitions of ``weight`` have at most ``max_parts`` parts. Exact, in weight × parts steps.
 
     By conjugation this also counts the partitions with no part above ``max_parts``.
+
+    Example:
+        >>> count_partitions(100)
+        190569292
     """
     weight = whole("weight", weight, 0)
     return partition_counts(weight, weight if max_parts is None else whole("max_parts", max_parts, 0))[-1]
 
 
 def conjugate(partition: Iterable[int]) -> Partition:
-    """Return the partition whose Young diagram is the transpose: ``(5, 4, 1)`` gives ``(3, 2, 2, 2, 1)``."""
+    """Return the partition whose Young diagram is the transpose: ``(5, 4, 1)`` gives ``(3, 2, 2, 2, 1)``.
+
+    Example:
+        >>> conjugate((3, 1))
+        (2, 1, 1)
+    """
     parts = as_partition(partition)
     return tuple(sum(part > column for part in parts) for column in range(max(parts, default=0)))
 
 
 def is_doubly_even(partition: Iterable[int]) -> bool:
-    """Return whether the partition and its conjugate both have even parts only."""
+    """Return whether the partition and its conjugate both have even parts only.
+
+    Example:
+        >>> is_doubly_even((4, 4)), is_doubly_even((4, 2))
+        (True, False)
+    """
     parts = as_partition(partition)
     return parts[::2] == parts[1::2] and not any(part % 2 for part in parts)
 
 
 def doubly_even_partitions(weight: int, *, max_parts: int | None = None) -> Iterator[Partition]:
-    """Yield the doubly even partitions of ``weight``: those of ``weight / 4`` with each box grown to 2 × 2."""
+    """Yield the doubly even partitions of ``weight``: those of ``weight / 4`` with each box grown to 2 × 2.
+
+    Example:
+        >>> list(doubly_even_partitions(8))
+        [(4, 4), (2, 2, 2, 2)]
+    """
     weight = whole("weight", weight, 0)
     rows = None if max_parts is None else whole("max_parts", max_parts, 0) // 2
     halves = () if weight % 4 else partitions(weight // 4, max_parts=rows)

@@ -17,6 +17,10 @@ def power_sums(x: ArrayLike, degree: int, *, normalised: bool = True) -> np.ndar
     """Return ``p_k = Σ_n x_n^k / √k`` for k = 1 to ``degree``: ``(..., elements)`` to ``(..., degree)``.
 
     With ``normalised=False`` the factor ``1 / √k`` is left out.
+
+    Example:
+        >>> (power_sums([1, 2], 3) * np.sqrt([1, 2, 3])).round(9).tolist()
+        [(3+0j), (5+0j), (9+0j)]
     """
     points = array("x", x, None)
     degree = whole("degree", degree)
@@ -35,7 +39,12 @@ def power_sums(x: ArrayLike, degree: int, *, normalised: bool = True) -> np.ndar
 
 
 def multi_indices(dim: int, degree: int, *, min_degree: int = 1) -> list[Index]:
-    """Return every multi-index of ``dim`` entries whose sum lies from ``min_degree`` to ``degree``, by that sum."""
+    """Return every multi-index of ``dim`` entries whose sum lies from ``min_degree`` to ``degree``, by that sum.
+
+    Example:
+        >>> multi_indices(2, 2)
+        [(1, 0), (0, 1), (2, 0), (1, 1), (0, 2)]
+    """
     dim, degree, min_degree = whole("dim", dim), whole("degree", degree, 0), whole("min_degree", min_degree, 0)
     count = math.comb(degree + dim, dim) - math.comb(min_degree - 1 + dim, dim)
     within(count, 10**6, "multi-indices", "Lower the degree or the dimension.")
@@ -68,7 +77,12 @@ def monomials(points: np.ndarray, exponents: np.ndarray) -> np.ndarray:
 
 
 def multi_power_sums(x: ArrayLike, indices: Iterable[Sequence[int]], *, normalised: bool = True) -> np.ndarray:
-    """Return ``p_α = Σ_n x_n^α / √|α|`` for each multi-index α: ``(..., elements, dim)`` to ``(..., indices)``."""
+    """Return ``p_α = Σ_n x_n^α / √|α|`` for each multi-index α: ``(..., elements, dim)`` to ``(..., indices)``.
+
+    Example:
+        >>> multi_power_sums([[1, 2], [3, 4]], [(1, 0), (0, 1)]).tolist()
+        [(4+0j), (6+0j)]
+    """
     exponents = as_indices(indices)
     points = array("x", x, None, exponents.shape[1])
     within(math.prod(points.shape[:-2]) * len(exponents), MAX_ENTRIES, "power sums", "Pass fewer sets at a time.")

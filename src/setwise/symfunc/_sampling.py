@@ -140,13 +140,24 @@ def _points(polynomials: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def sample_v(n: int, draws: int, *, seed: Seed = 0) -> np.ndarray:
-    """Return ``(draws, n)`` eigenvalues of Haar unitary matrices, each set in random order. Costs n² a draw."""
+    """Return ``(draws, n)`` eigenvalues of Haar unitary matrices, each set in random order. Costs n² a draw.
+
+    Example:
+        >>> np.allclose(abs(sample_v(4, draws=5)), 1)
+        True
+    """
     rng = generator(seed)
     return _points(_polynomials(n, draws, rng, 1), rng)
 
 
 def sample_v_power_sums(n: int, draws: int, degree: int, *, seed: Seed = 0, normalised: bool = True) -> np.ndarray:
-    """Return ``power_sums(sample_v(n, draws, seed=seed), degree)`` without finding the points."""
+    """Return ``power_sums(sample_v(n, draws, seed=seed), degree)`` without finding the points.
+
+    Example:
+        >>> sums = sample_v_power_sums(6, draws=20_000, degree=3)
+        >>> (abs(sums) ** 2).mean(0).round(1).tolist()
+        [1.0, 1.0, 1.0]
+    """
     degree = whole("degree", degree)
     sums = newton(_polynomials(n, draws, generator(seed), degree), degree)
     if normalised:
@@ -158,6 +169,10 @@ def sample_a(n: int, dim: int, draws: int, *, seed: Seed = 0) -> np.ndarray:
     """Return ``(draws, 2 n, dim)`` sets: first the elements ``y_j q``, then ``y_j r``.
 
     Here y follows V, and q and r are uniform on the torus.
+
+    Example:
+        >>> sample_a(3, dim=2, draws=5).shape
+        (5, 6, 2)
     """
     rng, dim = generator(seed), whole("dim", dim)
     polynomials = _polynomials(n, draws, rng, 2 * whole("n", n) * dim)
@@ -168,7 +183,12 @@ def sample_a(n: int, dim: int, draws: int, *, seed: Seed = 0) -> np.ndarray:
 def sample_a_power_sums(
     n: int, draws: int, indices: Iterable[Sequence[int]], *, seed: Seed = 0, normalised: bool = True
 ) -> np.ndarray:
-    """Return ``multi_power_sums(sample_a(n, dim, draws, seed=seed), indices)`` as ``p_|α|(y) (q^α + r^α)`` (4.113)."""
+    """Return ``multi_power_sums(sample_a(n, dim, draws, seed=seed), indices)`` as ``p_|α|(y) (q^α + r^α)`` (4.113).
+
+    Example:
+        >>> sample_a_power_sums(3, draws=5, indices=[(1, 0), (1, 1)]).shape
+        (5, 2)
+    """
     rng, exponents = generator(seed), as_indices(indices)
     degrees = exponents.sum(axis=1)
     radial = sample_v_power_sums(n, draws, degrees.max(), seed=rng, normalised=normalised)

@@ -53,6 +53,10 @@ def sumset_bound(*, generators: int, terms: int, grid: Grid = TERNARY) -> float:
     """Return Lemma 1's upper bound, in bits, on the sums of ``terms`` grid multiples of ``generators`` vectors.
 
     With q the size of the grid, there are at most min((2 q generators)^terms, (2 q terms)^generators).
+
+    Example:
+        >>> round(sumset_bound(generators=4, terms=2), 2)
+        9.17
     """
     generators, terms = whole(generators, "generators", 1), whole(terms, "terms", 1)
     double = 2 * check_grid(grid).size

@@ -76,6 +76,10 @@ def census_table(*, depth: Sizes = None, width: Sizes = None, connections: Sizes
     """Run `census` for every combination of the sizes, such as ``depth=3, width=range(1, 9)``.
 
     ``options`` are those of `census`, and its limits apply to each row. A row past them keeps its bounds.
+
+    Example:
+        >>> [row.functions for row in census_table(depth=2, width=range(1, 4)).rows]
+        [47, 255, 1005]
     """
     sizes = [_listed(values) for values in (depth, width, connections)]
     if not 0 < len(sizes[0]) * len(sizes[1]) * len(sizes[2]) <= _MOST_ROWS:
