@@ -57,9 +57,9 @@ def diagnose(
 
     Example:
         >>> sets = list(np.random.default_rng(0).normal(size=(60, 4, 1)))
-        >>> diagnosis = diagnose(sets, [rows.mean() for rows in sets], questions="pairs", verbose=False)
-        >>> diagnosis.pairs.headline
-        'no'
+        >>> diagnosis = diagnose(sets, [rows.mean() for rows in sets], questions="size_transfer", verbose=False)
+        >>> diagnosis.size_transfer.headline  # All these sets have one size.
+        'inconclusive (all of one size)'
     """
     sets, seed = as_sets(sets), Options(seed=seed).seed
     if sets.roles.per_element or task == "multilabel":
