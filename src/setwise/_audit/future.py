@@ -10,7 +10,7 @@ from setwise._build.nested.database import NEVER, Database, at, numbers
 from setwise._build.nested.ranges import Ranges
 from setwise._build.nested.summaries import DAY, labels_of
 from setwise._schema.nesting import Step, Window
-from setwise._schema.paths import has_time, identifiers, is_usable, place, steps_down, steps_up
+from setwise._schema.paths import features, has_time, is_usable, place, steps_down, steps_up
 
 _MOST_ROWS = 50_000
 _MOST_CHAINS = 24
@@ -32,10 +32,7 @@ def find_future(database: Database, cutoffs: np.ndarray, keep: Collection[str]) 
 
 
 def _features(database: Database, table: str, *kinds: str) -> list[str]:
-    schema = database.schema
-    spoken_for = {*identifiers(schema, table), schema.tables[table].roles.time}
-    columns = [column.name for column in schema.tables[table].columns if column.kind in kinds]
-    return [name for name in columns if name not in spoken_for and place(table, name) not in schema.left_out]
+    return [column.name for column in features(database.schema, table) if column.kind in kinds]
 
 
 def _written_later(database: Database, table: str, *_: object) -> Iterator[tuple[str, str]]:

@@ -14,7 +14,7 @@ from setwise._questions.query import Query
 from setwise._schema.findings import Finding, Findings, Refusal
 from setwise._schema.horizon import Horizon
 from setwise._schema.nesting import Past
-from setwise._schema.paths import has_time, steps_down
+from setwise._schema.paths import clock_of, has_time, steps_down
 from setwise._schema.question import Question
 
 PAST_WINDOWS = (1, 2, 4, 8, 16)
@@ -51,6 +51,8 @@ class Asking:
         """The sorted times of the rows that the outcome is made from."""
         schema = self.database.schema
         tables = [table for table in self.outcome.columns if has_time(schema, table) and chain_to(schema, table)]
+        # Rows that are dated by the entity itself all lie before its cutoffs.
+        tables = [table for table in tables if table == schema.entity or clock_of(schema, table) != schema.entity]
         if not tables and not self.outcome.uses_cutoff:
             raise Refusal(Finding("outcome_is_timeless", schema.entity))
         times = known_times(self.database, tables or self.database.frames)

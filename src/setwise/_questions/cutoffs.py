@@ -27,6 +27,14 @@ def known_times(database: Database, tables: Iterable[str]) -> np.ndarray:
     return times[: bulk + far[0]] if len(far) else times
 
 
+def stopped_at(database: Database, table: str, moment: float, unit: float) -> float | None:
+    """Return a table's last time if, by this moment, it has been silent for far longer than it has ever been."""
+    times = known_times(database, [table])
+    if len(times) >= 20 and moment - times[-1] > max(3 * np.diff(times).max(), unit / 10):
+        return float(times[-1])
+    return None
+
+
 def just_after(times: np.ndarray, dated: bool) -> float:
     """Return the first moment after the last of these: the next day if all are whole days, or the next whole number."""
     if dated and not (times % DAY).any():

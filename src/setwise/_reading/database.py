@@ -6,7 +6,8 @@ import numpy as np
 
 from setwise._build.nested.sets import nested_sets, subjects_of
 from setwise._reading.database_again import asked_again, check_fresh, open_again
-from setwise._reading.database_first import audited, first_asked, nested, open_first
+from setwise._reading.database_first import audited, first_asked, open_first
+from setwise._reading.database_nesting import nested
 from setwise._schema.findings import warn_of
 from setwise._schema.flags import DataFlags, comma_separated, given_flags
 from setwise._schema.quoting import listed

@@ -1,59 +1,80 @@
 """Reading a database under a stored schema. Nothing is guessed, and only the columns in use are fetched."""
 
-from collections.abc import Iterator
+from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from setwise._build.nested.database import Database
 from setwise._build.nested.loading import Cells
 from setwise._infer.database.stated import Lookup
 from setwise._questions.asking import Asking, queries_of
-from setwise._questions.cutoffs import just_after, known_times, moment_text
+from setwise._questions.chains import chain_to
+from setwise._questions.cutoffs import just_after, known_times, moment_text, stopped_at
+from setwise._questions.query import Query
 from setwise._reading.database_asked import Asked, from_targets, moments_of, roles_in
 from setwise._reading.database_first import Opened, of_entities, with_known_targets
-from setwise._schema.nesting import Block, Nesting
-from setwise._schema.paths import identifiers
+from setwise._schema.nesting import Nesting
+from setwise._schema.paths import has_time, identifiers, steps_down
 from setwise._schema.schema import Schema
-from setwise._sources.databases.catalogue import Catalogue
+from setwise._sources.databases.catalogue import Catalogue, Listed
 from setwise._sources.names import Finder
 from setwise._sources.table import Reading
 from setwise.errors import InputError
 
 
 def open_again(catalogue: Catalogue, schema: Schema, flags: Any, reading: Reading) -> Opened:
-    nesting = schema.nesting
-    assert nesting is not None
+    assert schema.nesting is not None
     lookup = Lookup({name: table.names for name, table in catalogue.tables.items()})
     names = {
-        name: [*identifiers(schema, name), *(c.name for c in table.columns)] for name, table in schema.tables.items()
+        name: list(dict.fromkeys([*identifiers(schema, name), *(column.name for column in table.columns)]))
+        for name, table in schema.tables.items()
     }
-    names = {name: list(dict.fromkeys(columns)) for name, columns in names.items()}
     queries = queries_of(schema.question, names) if schema.question else ()
-    used: dict[str, set[str]] = {name: set() for name in schema.tables}
-    for table, column in _summarised(schema.entity, nesting):
-        used[table].add(column)
-    for query in filter(None, queries):
-        for table, columns in query.columns.items():
-            used[table].update(columns)
+    used = _in_use(schema, schema.nesting, [query for query in queries if query])
     if flags.targets is None:
         finder = Finder(names[schema.entity], schema.entity)
-        roles = [*finder.split(flags.target), flags.group, flags.sample_weight, nesting.origin]
+        roles = [*finder.split(flags.target), flags.group, flags.sample_weight, schema.nesting.origin]
         used[schema.entity].update(finder.get(name) or "" for name in roles if name)
     frames = {}
-    for name, table in schema.tables.items():
+    for name in sorted(used):
         listed = catalogue.tables[lookup.table(name, "which the model needs")]
-        ids = identifiers(schema, name)
-        columns = [column for column in table.columns if column.name in (*used[name], *ids, table.roles.time)]
-        typed = [column.name for column in columns]
-        wanted = list(dict.fromkeys([*ids, *typed])) or listed.names[:1]
-        cells = Cells.load(name, listed, wanted, set(wanted) - set(typed), reading)
-        cells.survey(columns)
-        frames[name] = cells.typed(columns, [each for each in wanted if each not in typed], table.key)
+        frames[name] = _frame(schema, name, listed, used[name], reading)
     database = Database(schema, frames, names)
-    asking = Asking(database, queries[0], queries[1], nesting.dated) if queries else None
-    return Opened(database, nesting.dated, asking)
+    asking = Asking(database, queries[0], queries[1], schema.nesting.dated) if queries else None
+    return Opened(database, schema.nesting.dated, asking)
+
+
+def _in_use(schema: Schema, nesting: Nesting, queries: list[Query]) -> dict[str, set[str]]:
+    """Return the tables that the model reads, each with the columns that it needs beside its ids and time."""
+    used: dict[str, set[str]] = defaultdict(set)
+    for table, column in nesting.measured(schema.entity):
+        used[table].add(column)
+    steps = [step for _, block in nesting.every_block(schema.entity) for step in block.path]
+    for query in queries:
+        for table, columns in query.columns.items():
+            used[table].update(columns)
+            steps += chain_to(schema, table) or ()
+    # A dated child shows that an entity exists.
+    steps += [step for step in steps_down(schema, schema.entity) if nesting.timed and has_time(schema, step.table)]
+    waiting = [schema.entity, *used, *(step.end for step in steps)]
+    for table in waiting:
+        used.setdefault(table, set())
+        if owner := schema.tables[table].dated_by:
+            waiting.append(owner.parent)
+    return dict(used)
+
+
+def _frame(schema: Schema, name: str, listed: Listed, used: set[str], reading: Reading) -> pl.DataFrame:
+    table, ids = schema.tables[name], identifiers(schema, name)
+    columns = [column for column in table.columns if column.name in (*used, *ids, table.roles.time)]
+    typed = [column.name for column in columns]
+    untyped = [each for each in ids if each not in typed] if ids or typed else list(listed.names[:1])
+    cells = Cells.load(name, listed, [*untyped, *typed], untyped, reading)
+    cells.survey(columns)
+    return cells.typed(columns, untyped, table.key)
 
 
 def asked_again(opened: Opened, flags: Any, reading: Reading) -> Asked:
@@ -89,7 +110,7 @@ def asked_again(opened: Opened, flags: Any, reading: Reading) -> Asked:
 
 
 def check_fresh(opened: Opened, asked: Asked, reading: Reading) -> None:
-    """Refuse to predict from a table that is empty, or that stops for longer than it ever paused before a cutoff."""
+    """Refuse to predict from a table that is empty, or silent before a cutoff for far longer than it has ever been."""
     database, nesting = opened.database, opened.database.nesting
     if not len(asked.rows):
         return
@@ -98,34 +119,16 @@ def check_fresh(opened: Opened, asked: Asked, reading: Reading) -> None:
             reading.findings.add("table_is_empty", table)
     if asked.cutoffs is None:
         return
-    for table in sorted({block.chain[-1].table for block in nesting.blocks if block.chain}):
-        times = known_times(database, [table])
-        if len(times) >= 20:
-            # A table that had already ended in training is no worse now.
-            silence = asked.cutoffs.max() - times[-1]
-            had_ended = (nesting.last_cutoff or 0) - times[-1] > nesting.unit
-            if silence > max(2 * np.diff(times).max(), nesting.unit) and not had_ended:
-                last, cutoff = (moment_text(each, opened.dated) for each in (times[-1], asked.cutoffs.max()))
-                reading.findings.add("table_has_stopped", table, last=last, cutoff=cutoff)
+    cutoff = float(asked.cutoffs.max())
+    for table in nesting.live:
+        if (last := stopped_at(database, table, cutoff, nesting.unit)) is not None:
+            when = {"last": moment_text(last, opened.dated), "cutoff": moment_text(cutoff, opened.dated)}
+            reading.findings.add("table_has_stopped", table, **when)
 
 
 def _now(opened: Opened) -> float:
-    """Return the moment just after the last row. Rows beyond the outcome's next horizon are plans, and do not count."""
-    database = opened.database
-    times = np.sort(np.concatenate([known_times(database, [table]) for table in database.frames]))
-    if opened.asking is not None:
-        times = times[times <= opened.asking.times[-1] + opened.asking.horizon.length]
+    """Return the moment just after the last row."""
+    times = np.sort(np.concatenate([known_times(opened.database, [table]) for table in opened.database.frames]))
     if not len(times):
         raise InputError("The database has no dated row, so there is no default cutoff. Pass --cutoff.")
     return just_after(times, opened.dated)
-
-
-def _summarised(entity: str, nesting: Nesting) -> Iterator[tuple[str, str]]:
-    """Yield the table and column of each measure."""
-    starts: list[tuple[str, tuple[Block, ...]]] = [(entity, nesting.blocks)]
-    starts += [(recent.step.table, recent.blocks) for recent in nesting.recent.values()]
-    for start, blocks in starts:
-        for block in blocks:
-            for measure in filter(None, (summary.measure for summary in block.summaries)):
-                own = block.path[-1].end if block.path else start
-                yield measure.lookup.parent if measure.lookup else own, measure.column

@@ -1,4 +1,4 @@
-"""Reading a database for the first time: its schema, its question's labels, its audit, and the summaries that help."""
+"""Reading a database for the first time: its schema, the sets to learn from, and its audit."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,20 +7,16 @@ import numpy as np
 
 from setwise._audit.future import find_future
 from setwise._build.nested.database import Database, numbers
-from setwise._build.nested.names import Namer
-from setwise._build.nested.sets import subjects_of
 from setwise._build.nested.summaries import Subjects
-from setwise._infer.database.candidates import Candidates
-from setwise._infer.database.schema import IGNORED, infer_database
-from setwise._infer.database.screen import choose_blocks
+from setwise._infer.database.schema import infer_database
 from setwise._infer.database.stated import Lookup, stated_by
-from setwise._questions.asking import PAST_WINDOWS, Asking, existing, queries_of
+from setwise._questions.asking import Asking, existing, queries_of
 from setwise._questions.cutoffs import complete, known_times
 from setwise._reading.database_asked import Asked, from_targets, moments_of, roles_in
 from setwise._schema.columns import Roles
 from setwise._schema.flags import Scope, given_flags
 from setwise._schema.horizon import Horizon
-from setwise._schema.nesting import DOWN, Nesting, Past
+from setwise._schema.nesting import Past
 from setwise._schema.paths import has_time, place, steps_up
 from setwise._schema.question import Question
 from setwise._schema.quoting import listed, shown
@@ -30,9 +26,6 @@ from setwise._sources.spelling.dates import is_date
 from setwise._sources.table import Reading
 from setwise.errors import InputError
 
-_MOST_COLUMNS = 250  # Summaries that a default budget keeps.
-_MOST_RECENT = 2
-_MOST_PAST_CLASSES = 6
 _CELL_SPELLINGS = ("date_format", "decimal_comma", "encoding")
 
 
@@ -128,7 +121,7 @@ def with_known_targets(asked: Asked, asking: Asking | None, database: Database, 
         if asked.cutoffs is None:
             raise InputError("The outcome needs a cutoff for each set. Give the targets a column called cutoff.")
         asked = asked.only((asked.rows >= 0) & asking.complete(asked.cutoffs, reading.findings))
-        asked = asked.with_outcomes(asking.outcomes(asked.rows, asked.cutoffs))
+        asked = asked.with_outcomes(asking.outcomes(asked.rows, np.asarray(asked.cutoffs)))
     elif database.schema.horizon and asked.cutoffs is not None:
         asked = asked.only(
             complete(database, asked.cutoffs, known_times(database, database.frames), dated, reading.findings)
@@ -155,37 +148,6 @@ def audited(opened: Opened, asked: Asked, flags: Any, reading: Reading) -> Datab
     if asked.cutoffs is None and any(has_time(schema, table) for table in schema.tables):
         reading.findings.add("all_rows_are_used", schema.entity)
     return database.under(replace(schema, left_out=left_out | future))
-
-
-def nested(
-    opened: Opened, database: Database, asked: Asked, flags: Any, effort: float
-) -> tuple[Database, Subjects, np.ndarray]:
-    """Return the database under a schema with its `Nesting`, the sets' rows, and their past outcomes."""
-    schema, target = database.schema, asked.target
-    assert target is not None
-    last_cutoff = None if asked.cutoffs is None else float(asked.cutoffs.max())
-    nesting = Nesting(
-        (), {}, {}, _unit(database, asked, opened.dated), opened.dated, last_cutoff, origin_of(database, flags)
-    )
-    subjects = subjects_of(database, nesting, asked.rows, asked.cutoffs)
-    namer = Namer(schema, nesting.unit, opened.dated)
-    pasts = _pasts(opened, database, target)
-    past = opened.past(subjects, pasts)
-    candidates = Candidates(database, last_cutoff)
-    first = target.reshape(len(target), -1)[:, 0]
-    blocks = choose_blocks(database, candidates, subjects, first, past, int(_MOST_COLUMNS * effort**0.5), effort)
-    if not blocks and not pasts:
-        raise InputError(f"There is nothing to learn from: {shown(schema.entity)} has no columns or linked tables.")
-    children = [block.path[0] for block in blocks if len(block.path) == 1 and block.path[0].move == DOWN]
-    useful = {block.path for block in blocks}
-    recent = {namer.rows([step]): candidates.recent(step, useful) for step in children[:_MOST_RECENT]}
-    nesting = replace(
-        nesting,
-        blocks=tuple(blocks),
-        past={namer.past(each): each for each in pasts},
-        recent={name: each for name, each in recent.items() if each.blocks},
-    )
-    return database.under(replace(schema, nesting=nesting)), subjects, past
 
 
 def _question(flags: Any, lookup: Lookup) -> Question | None:
@@ -226,30 +188,3 @@ def _are_dates(database: Database) -> bool:
             "Pass --dates with them, and --date-format (%s for seconds since 1970)."
         )
     return not numbered
-
-
-def _unit(database: Database, asked: Asked, dated: bool) -> float:
-    """Return the horizon. Without one, windows are measured in sixteenths of the time that the rows span."""
-    if database.schema.horizon:
-        horizon = Horizon.parse(database.schema.horizon)
-        horizon.check_suits(dated)
-        return horizon.length
-    times = known_times(database, database.frames)
-    times = times if asked.cutoffs is None else times[times < asked.cutoffs.max()]
-    unit = float(np.ptp(times)) / 16 if len(times) else 0.0
-    return (float(np.ceil(unit / 86_400) * 86_400) if dated and unit > 86_400 else unit) or 1.0
-
-
-def _pasts(opened: Opened, database: Database, target: np.ndarray) -> list[Past]:
-    """An outcome that reads a column which knows the future has no past that a cutoff could have known."""
-    if opened.asking is None:
-        return []
-    read = {place(table, name) for table, names in opened.asking.outcome.columns.items() for name in names}
-    before = opened.database.schema.left_out
-    if any(name in read and (name not in before or why == IGNORED) for name, why in database.schema.left_out.items()):
-        return []
-    categories: list[str | None] = [None]
-    if target.dtype.kind == "U":
-        labels, counts = np.unique(target, return_counts=True)
-        categories = labels[np.argsort(-counts, kind="stable")][:_MOST_PAST_CLASSES].tolist()
-    return [Past(windows, category) for windows in (*PAST_WINDOWS, 0) for category in categories]

@@ -88,7 +88,7 @@ def summarise_database(source: Any, **given: Any) -> DatabaseSummary:
         if flags.entity and (flags.outcome or flags.target or flags.targets is not None):
             asked = first_asked(opened, flags, reading)
             database = audited(opened, asked, flags, reading)
-            cutoffs = [] if asked.cutoffs is None else np.unique(asked.cutoffs)
+            cutoffs = np.empty(0) if asked.cutoffs is None else np.unique(asked.cutoffs)
             ends = [moment_text(cutoffs[end], opened.dated) if len(cutoffs) else None for end in (0, -1)]
             sets = {"count": len(asked.rows), "cutoffs": len(cutoffs), "first": ends[0], "last": ends[1]}
     tables = {name: _described(database, name) for name in database.frames}

@@ -62,7 +62,7 @@ def places_of(table: Sets, ignored: Sets | None = None) -> Places | None:
 
 def ignored_coordinates(source: Any, sets: Sets, reading: Mapping[str, Any]) -> Sets | None:
     """Read a table once more for a pair of coordinates that the model does not use, if it has such."""
-    if str(source) == "-" or not len(sets) or places_of(sets[:1]) is not None:
+    if str(source) == "-" or (sets.schema and sets.schema.nesting) or not len(sets) or places_of(sets[:1]) is not None:
         return None
     layout = {key: reading[key] for key in (*_LAYOUT, "missing") if key in reading}
     opening = Reading(**{key: value for key, value in layout.items() if key in _LAYOUT})

@@ -1,5 +1,6 @@
 """`Nesting`: the columns that are made from a database for each set, as data from which their names are written."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from setwise._records import record
@@ -101,7 +102,7 @@ class Recent:
     blocks: tuple[Block, ...]
 
 
-@record("nesting", "blocks past recent unit dated last_cutoff origin")
+@record("nesting", "blocks past recent unit dated last_cutoff origin is_wide live")
 @dataclass(frozen=True)
 class Nesting:
     """The main table has one row a set: the columns of ``past``, then of the cutoff, then of ``blocks``.
@@ -112,6 +113,8 @@ class Nesting:
         dated: Whether times are dates, and not plain numbers.
         last_cutoff: The latest cutoff in training, or None if sets have none.
         origin: The entity's column that holds each set's cutoff, if one does.
+        is_wide: Whether cells are float64, since some column's would not survive float32.
+        live: The summarised tables that still had new rows at the last cutoff, and so must go on having them.
     """
 
     blocks: tuple[Block, ...]
@@ -121,7 +124,24 @@ class Nesting:
     dated: bool
     last_cutoff: float | None
     origin: str | None = None
+    is_wide: bool = False
+    live: tuple[str, ...] = ()
 
     @property
     def timed(self) -> bool:
         return self.last_cutoff is not None
+
+    def every_block(self, entity: str) -> Iterator[tuple[str, Block]]:
+        """Yield the blocks of the main table and of the further ones, each with the table at which it ends."""
+        starts = [(entity, self.blocks), *((recent.step.table, recent.blocks) for recent in self.recent.values())]
+        for start, blocks in starts:
+            for block in blocks:
+                yield block.path[-1].end if block.path else start, block
+
+    def measured(self, entity: str) -> set[tuple[str, str]]:
+        """Return the table and column of each measure."""
+        return {
+            (measure.lookup.parent if measure.lookup else table, measure.column)
+            for table, block in self.every_block(entity)
+            for measure in filter(None, (summary.measure for summary in block.summaries))
+        }

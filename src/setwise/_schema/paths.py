@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from setwise._schema.columns import Column
 from setwise._schema.nesting import DOWN, UP, Step
 from setwise._schema.schema import Link, Schema
 
@@ -35,6 +36,21 @@ def is_usable(schema: Schema, step: Step) -> bool:
 def has_time(schema: Schema, table: str) -> bool:
     about = schema.tables[table]
     return about.roles.time is not None or about.dated_by is not None
+
+
+def clock_of(schema: Schema, table: str) -> str | None:
+    """Return the table whose time column dates this one's rows."""
+    while owner := schema.tables[table].dated_by:
+        table = owner.parent
+    return table if schema.tables[table].roles.time else None
+
+
+def features(schema: Schema, table: str) -> list[Column]:
+    """Return the columns that summaries may be made of."""
+    about = schema.tables[table]
+    spoken_for = {*identifiers(schema, table), about.roles.time}
+    columns = [column for column in about.columns if column.name not in spoken_for]
+    return [column for column in columns if place(table, column.name) not in schema.left_out]
 
 
 def connected(schema: Schema, table: str) -> list[str]:

@@ -35,7 +35,8 @@ def shop(n_customers: int = 2000, seed: int = 0) -> dict[str, pl.DataFrame]:
     category = np.resize(_CATEGORIES, 60)
     products = {"product_id": np.arange(60), "category": category, "price": random.lognormal(3, 0.6, 60).round(2)}
     signed_up, rates = np.sort(random.uniform(0, _DAYS, n_customers)), random.gamma(6, 1 / 180, n_customers)
-    orders, items = [], []
+    orders: list[pl.DataFrame] = []
+    items: list[pl.DataFrame] = []
     active, day = np.arange(n_customers), signed_up + random.uniform(0, 1, n_customers)
     while len(active := active[day[active] < _DAYS]):
         numbers = sum(len(each) for each in orders) + np.arange(len(active))

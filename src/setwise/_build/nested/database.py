@@ -105,7 +105,7 @@ class Database:
     def reach(self, chain: Sequence[Step]) -> Reach:
         """Follow a chain of downward steps back from its end. The time of the row at its start is not counted."""
         key = tuple(replace(step, move=DOWN) for step in chain)
-        self._reaches[key] = self._reaches.pop(key, None) or self._follow(key)
+        self._reaches[key] = self._reaches.pop(key) if key in self._reaches else self._follow(key)
         while len(self._reaches) > 1 and sum(len(each.owners) for each in self._reaches.values()) > _MOST_KEPT_ROWS:
             del self._reaches[next(iter(self._reaches))]  # The one that was used longest ago.
         return self._reaches[key]

@@ -18,7 +18,7 @@ from setwise._sources.table import ROW, Reading, Table
 
 _WHOLE = r"^(?:0|-?[1-9][0-9]*)(?:\.0*)?$"
 _NO_ID = ("", "NULL", "null", "\\N", "NaN", "nan")
-_EXACT = {pl.Float32: 2**24, pl.Float64: 2**53}
+_EXACT: dict[type, int] = {pl.Float32: 2**24, pl.Float64: 2**53}
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ class Cells:
     def ids(self, column: str) -> pl.Series:
         """Return a column of ids, as integers if all are plain whole numbers, and else as text."""
         cells = self.frame[column]
-        if cells.dtype in _EXACT and (cells.fill_nan(None).abs() > _EXACT[cells.dtype.base_type()]).any():
+        if cells.dtype.base_type() in _EXACT and (cells.fill_nan(None).abs() > _EXACT[cells.dtype.base_type()]).any():
             raise Refusal(Finding("ids_as_floats", f"{self.name}.{column}"))
         return _plainest(cells, _NO_ID, self.reader.reading)
 

@@ -96,7 +96,7 @@ class Ranges:
     def sums(self, values: np.ndarray, windows: list[Window]) -> dict[Window, np.ndarray]:
         """Return each set's sum in each window, of values that are in the order of ``rows``."""
         found = {}
-        values = np.require(values, np.float64, "CW")  # Each other kind of array would be compiled anew.
+        values = np.require(values, np.float64, ["C", "W"])  # Each other kind of array would be compiled anew.
         running = _running_sum(values, self._same_owner)
         for window in windows:
             if window.kind == "fading":

@@ -76,7 +76,7 @@ def _stacked(
                 yield cells, replace(column, name=namer.summary(block, summary))
 
     width = len(leading) + sum(len(block.summaries) for block in blocks)
-    by_column = np.empty((width, len(subjects.rows)), np.float32)
+    by_column = np.empty((width, len(subjects.rows)), np.float64 if database.nesting.is_wide else np.float32)
     columns = []
     for index, (cells, column) in enumerate(made()):
         by_column[index] = cells

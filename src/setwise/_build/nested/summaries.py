@@ -39,7 +39,7 @@ def is_seen(times: np.ndarray, cutoffs: np.ndarray) -> np.ndarray:
 
 
 def summarise(database: Database, subjects: Subjects, block: Block) -> Iterator[tuple[np.ndarray, Column]]:
-    """Yield each summary's float32 cells, and their kind as a column without a name."""
+    """Yield each summary's cells, and their kind as a column without a name."""
     rows = subjects.rows
     for step in block.anchor:
         rows = _moved(database, subjects, rows, step)
@@ -47,7 +47,7 @@ def summarise(database: Database, subjects: Subjects, block: Block) -> Iterator[
         table = block.path[-1].end if block.path else subjects.table
         for summary in block.summaries:
             cells, column = _of_one_row(database, subjects, table, rows, summary)
-            yield _narrow(cells), column
+            yield _bounded(cells), column
         return
     ranges = Ranges(database.reach(block.chain), rows, subjects.cutoffs, subjects.unit)
     # That an anchor has no rows is not the same as that there is no anchor.
@@ -58,7 +58,7 @@ def summarise(database: Database, subjects: Subjects, block: Block) -> Iterator[
         else:
             values = measured(database, block.chain[-1].table, ranges.rows, ranges.times, measure, subjects.scale)
         for cells in _of_many_rows(ranges, values, list(group), subjects.scale):
-            yield _narrow(cells + absent), Column("")
+            yield _bounded(cells + absent), Column("")
 
 
 def measured(
@@ -143,5 +143,5 @@ def _windows(summaries: Sequence[Summary], *statistics: str) -> list[Window]:
     return list(dict.fromkeys(summary.window for summary in summaries if summary.statistic in statistics))
 
 
-def _narrow(cells: np.ndarray) -> np.ndarray:
-    return np.where(np.isfinite(cells), np.clip(cells, -_LARGEST, _LARGEST), np.nan).astype(np.float32)
+def _bounded(cells: np.ndarray) -> np.ndarray:
+    return np.where(np.isfinite(cells), np.clip(cells, -_LARGEST, _LARGEST), np.nan)

@@ -8,9 +8,8 @@ import polars as pl
 
 from setwise._build.nested.database import Database
 from setwise._build.nested.summaries import labels_of
-from setwise._schema.columns import Column
 from setwise._schema.nesting import LATEST, UP, Block, Measure, Recent, Step, Summary, Window
-from setwise._schema.paths import has_time, identifiers, is_usable, place, steps_down, steps_up
+from setwise._schema.paths import features, has_time, is_usable, steps_down, steps_up
 
 ALL, LAST_ROW, LAST_ROWS = Window(), Window("rows", 1), Window("rows", 5)
 # Windows and half-lives are in horizons.
@@ -74,7 +73,7 @@ class Candidates:
         return Recent(step, tuple(block for block in blocks if block.summaries))
 
     def _counted(self, step: Step) -> Block:
-        numbers = [column for column in self._features(step.table) if column.kind == "numeric"][:2]
+        numbers = [column for column in features(self.schema, step.table) if column.kind == "numeric"][:2]
         return Block((step,), (Summary("count"), *(Summary("mean", Measure(column.name)) for column in numbers)))
 
     def _size(self, path: tuple[Step, ...]) -> int:
@@ -96,15 +95,6 @@ class Candidates:
         if all(step.move == UP for step in path):
             yield from ((*path, step) for step in self._up(last.end))
 
-    def _features(self, table: str) -> list[Column]:
-        about = self.schema.tables[table]
-        spoken_for = {*identifiers(self.schema, table), about.roles.time}
-        return [
-            column
-            for column in about.columns
-            if column.name not in spoken_for and place(table, column.name) not in self.schema.left_out
-        ]
-
     def _block(self, path: tuple[Step, ...]) -> Block:
         block = Block(path, ())
         if block.chain:
@@ -115,7 +105,7 @@ class Candidates:
     def _one_row(self, table: str) -> tuple[Summary, ...]:
         timed = self.before is not None
         summaries = [Summary("age")] if timed and has_time(self.schema, table) else []
-        for column in self._features(table):
+        for column in features(self.schema, table):
             summaries.append(Summary("age" if timed and column.kind == "date" else "value", Measure(column.name)))
         return tuple(summaries)
 
@@ -148,7 +138,7 @@ class Candidates:
             table = lookup.parent if lookup else last.table
             found = self.database.parents(lookup)[rows] if lookup else rows
             owners = reach.owners[rows][found >= 0]
-            for column in self._features(table):
+            for column in features(self.schema, table):
                 cells = self.database.frames[table][column.name].gather(found[found >= 0])
                 if column.kind == "categorical":
                     measures += [Measure(column.name, category, lookup) for category in _common(cells, owners)]

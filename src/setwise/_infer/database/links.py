@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
+import numpy as np
 import polars as pl
 
 from setwise._build.nested.database import rows_with
@@ -38,6 +39,7 @@ class _Finder:
     def __init__(self, tables: Mapping[str, Listed], stated: Stated, read: ReadIds, findings: Findings) -> None:
         self.tables, self.stated, self.findings, self._read = tables, stated, findings, read
         self._frames: dict[str, pl.DataFrame] = {}
+        self._sorted: dict[str, np.ndarray] = {}
         self._uses = Counter(words_of(name) for table in tables.values() for name in table.names)
         self._firsts = {words_of(table.names[0]) for table in tables.values() if table.names}
         self._by_word = defaultdict(list)  # Tables by the last word of their names, so that none is tried in vain.
@@ -169,15 +171,26 @@ class _Finder:
     def _keys_of(self, table: str) -> pl.Series:
         return self._column(table, self.keys[table][0]).drop_nulls()
 
+    def _sorted_keys(self, table: str) -> np.ndarray:
+        if table not in self._sorted:
+            self._sorted[table] = self._keys_of(table).sort().to_numpy()
+        return self._sorted[table]
+
     def _by_values(self, table: str, column: str, among: Sequence[str] | None = None) -> Link | None:
         """Guess a link whose name says nothing. Keys 1, 2, 3, ... match any small numbers, and so prove nothing."""
         cells = self._column(table, column).drop_nulls().unique().sort()
         cells = cells.gather_every(len(cells) // _SAMPLE + 1)
+        if cells.dtype != pl.String and len(cells) < _CHANCE_MISSES:
+            return None
+        probe = cells.gather_every(len(cells) // _CHANCE_MISSES + 1).to_numpy()
         proven, possible = [], []
         for parent in among or [name for name, key in self.keys.items() if len(key) == 1]:
-            keys = self._keys_of(parent)
-            if keys.dtype != cells.dtype or len(cells) > len(keys) / _UNNAMED_SHARE:
+            known = self._sorted_keys(parent)
+            if known.dtype != probe.dtype or len(cells) > len(known) / _UNNAMED_SHARE:
                 continue
+            if (known[known.searchsorted(probe) % len(known)] == probe).sum() < len(probe) / 2:
+                continue  # A quick look at a few values, since every pair of a column and a table comes here.
+            keys = self._keys_of(parent)
             if (share := _share([keys], [cells])) < _UNNAMED_SHARE:
                 continue
             if cells.dtype == pl.String:

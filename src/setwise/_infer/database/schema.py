@@ -46,7 +46,8 @@ def infer_database(
         if unlinked := [name for name in tables if name not in used]:
             reading.findings.add("tables_not_linked", entity, tables=unlinked)
         schema = replace(schema, tables={name: table for name, table in schema.tables.items() if name in used})
-    frames, described, left_out = {}, {}, {}
+    frames, described = {}, {}
+    left_out: dict[str, str] = {}
     for name, table in schema.tables.items():
         ids = identifiers(schema, name)
         columns, frames[name] = _read(name, tables[name], schema, stated, needed.get(name, ()), reading)

@@ -104,7 +104,7 @@ def _first_columns(blocks: list[Block], most: int) -> list[Block]:
 
 
 def _made(database: Database, sample: Subjects, block: Block) -> Tried:
-    cells = np.stack([cells for cells, _ in summarise(database, sample, block)], axis=1)
+    cells = np.stack([cells for cells, _ in summarise(database, sample, block)], axis=1, dtype=np.float32)
     return Tried(block, cells, np.zeros(cells.shape[1]))
 
 
@@ -120,7 +120,7 @@ def _scored(
     trees = lightgbm.train(parameters, training, 150, valid_sets=[training.create_valid(held_out, truth)])
     gains = trees.feature_importance("gain", iteration=-1)
     gains = gains / max(gains.sum(), 1e-300)
-    losses = _losses(lambda rows: trees.predict(rows, num_threads=1), truth, str(settings["objective"]))
+    losses = _losses(lambda rows: np.asarray(trees.predict(rows, num_threads=1)), truth, str(settings["objective"]))
     usual, order = losses(held_out), np.random.default_rng(0).permutation(len(truth))
     scored, first = [], 0
     for each in tried:

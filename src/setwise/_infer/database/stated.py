@@ -160,7 +160,7 @@ def _read_file(path: PathLike, lookup: Lookup) -> Stated:
         raise InputError(f"The schema file '{path}' may hold only [tables.NAME], and has {listed(list(document))}.")
     for name, facts in tables.items():
         table = lookup.table(name, flag)
-        kinds = {"key": (list, str), "time": str, "links": dict}
+        kinds: dict[str, Any] = {"key": (list, str), "time": str, "links": dict}
         if not isinstance(facts, dict) or not all(isinstance(fact, kinds.get(key, ())) for key, fact in facts.items()):
             raise InputError(
                 f'Table {shown(name)} {flag} may have only key = ["COL"], time = "COL" and links = {{COL = "PARENT"}}.'

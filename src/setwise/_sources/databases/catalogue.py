@@ -45,5 +45,5 @@ def check_count(things: Collection[object], most: int, what: str, cure: str) -> 
         raise LimitError(f"There are {len(things):,} {what}, and the limit is {most:,}. {cure}")
 
 
-def check_tables(names: Collection[str], source: str) -> None:
+def check_tables(names: Collection[object], source: str) -> None:
     check_count(names, MAX_TABLES, f"tables in {source}", "Copy those that matter to a database of their own.")
