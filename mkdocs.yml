@@ -28,6 +28,7 @@ nav:
   - Tour: index.md
   - Ideas: ideas.md
   - Tasks:
+      - Databases: databases.md
       - Your data: data.md
       - Fitting: fitting.md
       - Forecasting: forecasting.md
