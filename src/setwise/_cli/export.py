@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from setwise._cli._common import Json, ModelFile, print_json
+from setwise.errors import InputError
 
 
 def command(
@@ -20,17 +21,25 @@ def command(
             metavar="N", help="For an integer model: the most rows in a set. ONNX is then QONNX of fixed shapes."
         ),
     ] = None,
+    mlflow: Annotated[
+        bool, typer.Option("--mlflow", help="Write an MLflow model, in the folder that -o names.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
-    """Write a fitted model as ONNX, preprocessing included, or an integer model as C or QONNX."""
+    """Write a fitted model as ONNX, preprocessing included, or for MLflow; an integer model also as C or QONNX."""
     from setwise._files import check_output
     from setwise._render.terminal import say
 
-    check_output(output, inputs=[model])
+    if mlflow and (max_size is not None or precision != "single"):
+        raise InputError("An MLflow model computes as predict does, so --precision and --max-size do not apply.")
+    if not mlflow:
+        check_output(output, inputs=[model])
 
     from setwise._model.loading import load
+    from setwise._serving.write import write_mlflow
 
-    result = load(model).export(output, precision=precision, max_size=max_size)
+    fitted = load(model)
+    result = write_mlflow(fitted, output) if mlflow else fitted.export(output, precision=precision, max_size=max_size)
     if as_json:
         print_json(result.to_dict())
     elif hasattr(result, "show"):

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
@@ -75,15 +76,27 @@ class Exported(Predictor):
         return result.reshape(-1, self._task.n_outputs).astype(np.float64)
 
 
+class _Session(onnxruntime.InferenceSession):
+    """A session that is pickled as its graph."""
+
+    def __init__(self, graph: bytes) -> None:
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4
+        # Rewriting a blend's thousands of nodes takes most of a second, and makes them no faster.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        threads = os.getenv("OMP_NUM_THREADS", "")
+        options.intra_op_num_threads = int(threads) if threads.isdigit() else 0
+        super().__init__(graph, options, providers=["CPUExecutionProvider"])
+        self._graph = graph
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Session, (self._graph,)
+
+
 def open_graph(path: PathLike) -> onnxruntime.InferenceSession:
     """Return a session for a graph that `export` wrote for sets of any size."""
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
-    # Rewriting a blend's thousands of nodes takes most of a second, and makes them no faster.
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = int(threads) if (threads := os.getenv("OMP_NUM_THREADS", "")).isdigit() else 0
     try:
-        session = onnxruntime.InferenceSession(os.fspath(path), options, providers=["CPUExecutionProvider"])
+        session = _Session(Path(path).read_bytes())
     except Exception as error:  # ONNX Runtime's errors share no other base.
         cure = _QONNX_CURE if "qonnx" in str(error) else "Copy it again, or export it anew."
         raise FormatError(f"ONNX Runtime cannot open '{path}'. {cure}") from error
