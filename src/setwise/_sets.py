@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
+from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from setwise.errors import InputError
 
 _PER_SET = ("ids", "target", "groups", "sample_weights", "cutoffs")
 _PER_ROW = ("values", "weights", "row_target", "row_numbers", "coordinates")
-_OF_ALL = ("columns", "roles", "tables", "schema", "findings")
+_OF_ALL = ("columns", "roles", "tables", "schema", "id_types", "findings")
 _MOST_CACHED_CELLS = 2**23
 
 
@@ -62,6 +63,7 @@ class Sets:
         row_numbers: int64 of shape (rows,), or None: each row's place in its source, from 0.
         coordinates: Of shape (rows, axes), or None: where each row lies, as a patch does on its slide. No feature.
         schema: How `read_sets` read the source, by which a model reads new data. None for sets made by hand.
+        id_types: For each column of ``ids``, the NumPy type in which predictions give it back, or "" for text.
         findings: What `read_sets` noticed, and what it did about it.
 
     Example:
@@ -86,6 +88,7 @@ class Sets:
     row_numbers: np.ndarray | None = field(default_factory=type(None))
     coordinates: np.ndarray | None = field(default_factory=type(None))
     schema: Schema | None = None
+    id_types: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
 
     def __post_init__(self) -> None:
@@ -263,6 +266,17 @@ def schema_of(described: Any) -> Schema:
     return replace(schema or present, tables=present.tables, classes=classes)
 
 
+def comparable(cells: np.ndarray) -> np.ndarray:
+    """Return ids or groups as text of a fixed width. A long one ends in its hash, lest it widen all the others."""
+    if cells.dtype != object:
+        return cells.astype(str)
+
+    def short(text: str) -> str:
+        return text if len(text) <= 96 else text[:64] + sha256(text.encode(errors="replace")).hexdigest()[:32]
+
+    return np.array([short(str(cell)) for cell in cells.ravel()], str).reshape(cells.shape)
+
+
 def offsets_from_sizes(sizes: ArrayLike) -> np.ndarray:
     """Return the int64 running sum of ``sizes``, starting at 0."""
     return np.concatenate([np.zeros(1, np.int64), np.cumsum(np.asarray(sizes, np.int64))])
@@ -304,5 +318,5 @@ def id_numbers(sets: Sets) -> np.ndarray:
     """Return a number for each set, which the sets of one id at several cutoffs share."""
     if sets.cutoffs is None or not len(sets):
         return np.arange(len(sets))
-    ids = sets.ids.astype(str)
+    ids = comparable(sets.ids)
     return np.unique(ids, axis=0 if ids.ndim > 1 else None, return_inverse=True)[1].ravel()

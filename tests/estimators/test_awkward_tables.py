@@ -126,7 +126,7 @@ def test_dropped_weights_and_unknown_labels_are_warned_of():
         assert model.evaluate(sets, labels).scores["model"]["accuracy"].value == pytest.approx(0.9)
     with pytest.raises(InputError, match="Convert them to text"):
         SetClassifier(**QUICK).fit(sets, sets.target.astype(bytes))
-    with pytest.warns(SetwiseWarning, match="the same number"):
+    with pytest.raises(InputError, match="the same number"):
         read_sets(pl.DataFrame({"set_id": [1, 2, 3], "x": [1.0, 2.0, 4.0], "target": ["1.1", "1.10", "2"]}))
 
 

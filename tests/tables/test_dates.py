@@ -13,7 +13,7 @@ import xlsxwriter
 from setwise._build.align import align_columns
 from setwise._reading.read import read_sets
 from setwise._sets import Column
-from setwise.errors import InputError, SetwiseWarning
+from setwise.errors import InputError
 
 DAYS = [
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%m/%d/%Y", "%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y", "%d.%m.%y", "%m/%d/%y"),
@@ -95,9 +95,12 @@ def test_day_and_month_are_never_guessed():
         read_sets(table(["13/01/2024", "14/01/2024", "01/13/2024"]))
 
 
-def test_a_file_spelt_otherwise_than_the_models_keeps_its_own_order():
+def test_a_file_spelt_against_the_models_format_needs_its_own():
     model = read_sets(table(["01/02/2024"]), date_format="%d/%m/%Y")
-    assert read_sets(table(["02/01/2024", "02/13/2024"]), like=model).values[0, 0] == seconds(2024, 2, 1)
+    other = table(["02/01/2024", "02/13/2024"])
+    with pytest.raises(InputError, match="02/13/2024.*--date-format"):
+        read_sets(other, like=model)
+    assert read_sets(other, like=model, date_format="%m/%d/%Y").values[0, 0] == seconds(2024, 2, 1)
 
 
 def test_one_late_cell_settles_a_streamed_column(tmp_path, stream, monkeypatch):
@@ -151,7 +154,7 @@ def test_the_spellings_of_logs_read_back(spelling, hours):
     "cells",
     [["2024-01-31 14:05 IST"], ["31.01.2024 14.05"], ["31. März 2024"], ["2024-W05-3"], ["2024-01-31", "never"]],
 )
-def test_dates_that_are_read_as_words_are_said(cells):
-    with pytest.warns(SetwiseWarning, match="'when' .* is not read as dates.*--date-format"):
+def test_dates_in_an_unknown_spelling_are_refused(cells):
+    with pytest.raises(InputError, match="'when' .* is not read as dates.*--date-format"):
         read_sets(table(cells))
     assert read_sets(table(cells), categorical="when").columns[0].kind == "categorical"

@@ -28,7 +28,7 @@ def column(cells, name="x"):
     return pl.DataFrame({"set_id": range(len(cells)), name: cells})
 
 
-@pytest.mark.parametrize("form", ["{} kg", "{}kg", "${}.50", "{}.5%", "USD {}", "₹{}", "{} mg/dL", "{} °C", "{} руб."])
+@pytest.mark.parametrize("form", ["{} kg", "{}kg", "{}.5%", "({}.5%)", "{}.50 CR", "{} mg/dL", "{} °C", "{} руб."])
 @pytest.mark.parametrize("name", ["x", "target"])
 def test_numbers_with_units_never_become_words(form, name):
     frame = column([form.format(number) for number in range(10, 20)], name)
@@ -37,20 +37,18 @@ def test_numbers_with_units_never_become_words(form, name):
     assert len(read_sets(frame, categorical=name)) == 10
 
 
-def test_what_may_be_units_or_codes_gets_a_warning_and_plain_words_get_none():
-    with pytest.warns(SetwiseWarning, match="numbers with units"):
-        assert read_sets(column(["36 months", "60 months"])).columns[0].kind == "categorical"
+def test_what_may_be_units_or_codes_serves_as_categories():
+    assert read_sets(column(["36 months", "60 months"])).columns[0].kind == "categorical"
     for words in (["1st", "2nd", "3rd", "4th"], ["12A", "7B", "3C", "9D"]):
         assert read_sets(column(words)).columns[0].kind == "categorical"
     assert read_sets(column(["<=50K", ">50K"], "target")).target.tolist() == ["<=50K", ">50K"]
 
 
 @pytest.mark.parametrize("before", [0, 5000])
-def test_a_zero_in_front_names_categorical(before, write):
+def test_a_zero_in_front_makes_categories(before, write):
     path = write("set_id,zip\n" + "a,94110\n" * before + "b,02139\n")
-    with pytest.warns(SetwiseWarning, match="'02139' starts with a zero.*--categorical 'zip'"):
-        read_sets(path)
-    assert read_sets(path, categorical="zip").columns[0].categories[0] == "02139"
+    assert read_sets(path, numeric="zip").values[-1, 0] == 2139
+    assert read_sets(path).columns[0].categories[0] == "02139"
 
 
 def test_a_label_that_looks_missing_can_be_kept(write):

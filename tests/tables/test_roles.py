@@ -58,9 +58,9 @@ def test_targets_are_typed(write):
         labelled(write, "1", "NA")
     with pytest.raises(InputError, match="row 3.*got 'high'"):
         labelled(write, "1.5", "2.5", "high")
-    with pytest.warns(SetwiseWarning, match="mixes numbers and words"):
+    with pytest.raises(InputError, match="mixes numbers and words"):
         labelled(write, "1", "2", "other")
-    with pytest.warns(SetwiseWarning, match="differ only in case"):
+    with pytest.raises(InputError, match="differ only in case"):
         labelled(write, "cat", "Cat", "dog")
 
 

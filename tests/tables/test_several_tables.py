@@ -164,11 +164,11 @@ def test_the_example_reads_with_its_own_command(cli, tmp_path):
     assert np.corrcoef(recent, sets.target)[0, 1] > 0.4
 
 
-@pytest.mark.parametrize(("ours", "theirs"), [("007", 7), ("7", "7.0"), ("ab7", "AB7")])
-def test_ids_that_nearly_join_are_said(ours, theirs):
+@pytest.mark.parametrize(("ours", "theirs"), [("007", 7), ("ab7", "AB7")])
+def test_ids_that_nearly_join_are_refused(ours, theirs):
     log = pl.DataFrame({"set_id": [ours, "12"], "x": [1.5, 2.5]})
     people = pl.DataFrame({"set_id": pl.Series([theirs, 12], strict=False), "age": [30, 40]})
-    with pytest.warns(SetwiseWarning, match=f"such as '{theirs}', are not joined to ids such as '{ours}'"):
+    with pytest.raises(InputError, match=f"such as '{theirs}', differ from .* such as '{ours}'"):
         read_sets(log, tables={"people": people})
     both = log.extend(pl.DataFrame({"set_id": str(theirs), "x": 3.5}))
     assert read_sets(both, tables={"people": people}).tables["people"].sizes.tolist() == [0, 1, 1]

@@ -2,12 +2,12 @@
 
 import gzip
 import zipfile
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 
 from setwise._reading.read import read_sets
-from setwise._reading.summary import summarise
 from setwise._sources import limits
 from setwise.errors import InputError, LimitError, SetwiseWarning
 
@@ -89,7 +89,8 @@ def test_a_decimal_comma_far_below_the_sample_is_still_seen(write):
         ("set_id,x\na,1\nb,-inf\n", "row 2.*'-inf' is infinite"),
         ("set_id,x\na,1e999\n", "infinite"),
         ("set_id;x\na;1,5\na;2,5\nb;2.5\n", "got '2.5'.*--decimal-point"),
-        ("set_id,x\na,$5\nb,$6\n", r"got '\$5'"),
+        ("set_id,x\na,$5\nb,€6\n", "got '€6'.*one currency"),
+        ("set_id,x,y\na,1,2\na,3,4\nb,5\n", "line 4: fewer than 3 cells"),
         ("set_id,x\na,1.5 kg\nb,2.5 kg\n", "got '1.5 kg'"),
         ("set_id,x\nid,kg\na,1\nb,2\n", "row 1.*got 'kg'"),
         ("jet,x\na,1\n", "Pass --set. Its columns are 'jet', 'x'"),
@@ -105,11 +106,10 @@ def test_errors_name_their_cause(text, message, write):
 @pytest.mark.parametrize(
     ("text", "message", "values"),
     [
-        ("set_id,x,y\na,1,2\na,3,4\nb,5\n", "line 4: fewer than 3 cells", [[1, 2], [3, 4], [5, nan]]),
+        ("set_id,x,y\na,1,2\na,3\nb,5\n", "line 3 and 1 more: fewer than 3 cells", [[1, 2], [3, nan], [5, nan]]),
         ("set_id,x,y\na,1,2\na,3,4\nEnd of report\n", "line 4: not a row", [[1, 2], [3, 4]]),
-        ("set_id,x\na,1\nTotal,1\n", "last set is called 'Total'", [[1], [1]]),
         ("set_id,x,\na,1,2.5\nb,3,2.5\n", "has no name", [[1, 2.5], [3, 2.5]]),
-        ("set_id,x\na,1\nb,-999\n", "--missing=-999", [[1], [-999]]),
+        ("set_id,x\na,1\nb,-999\n", "read as missing", [[1], [nan]]),
     ],
 )
 def test_doubts(text, message, values, write):
@@ -125,15 +125,15 @@ def test_utf8_with_one_rare_letter_is_not_taken_for_cp1252(name, write):
 
 
 def test_a_file_in_two_encodings_merges_no_ids_and_says_which_was_chosen(write):
-    summary = summarise(write(b"set_id,x\nM\xc3\xbcller,1\nM\xf6ller,2\n"))
-    assert (summary.sets, "cp1252" in " ".join(summary.guesses)) == (2, True)
+    with pytest.warns(SetwiseWarning, match="read as cp1252"):
+        assert len(read_sets(write(b"set_id,x\nM\xc3\xbcller,1\nM\xf6ller,2\n"))) == 2
 
 
 def test_quotes_inside_a_cell_swallow_no_rows(write):
     sets = read_sets(write('set_id,size,x\na,disc 5",1\nb,disc 3",2\nc,"two\nlines",3\n'))
     assert sets.columns[0].categories == ('disc 3"', 'disc 5"', "two\nlines")
     assert sets.values[:, 1].tolist() == [1, 2, 3]
-    with pytest.warns(SetwiseWarning, match="stray quote"):
+    with pytest.raises(InputError, match="stray quote"):
         read_sets(write('set_id,size,x\na,"big,1\nb,small,2\nc,big",3\nd,big,4\n'))
 
 
@@ -190,4 +190,5 @@ def test_limits(limit, value, content, message, write, monkeypatch):
 )
 def test_encodings_are_detected(encoding, cities, write):
     text = "set_id,city\n" + "".join(f"{row},{city}\n" for row in range(3) for city in cities)
-    assert read_sets(write(text.encode(encoding))).columns[0].categories == tuple(cities)
+    with nullcontext() if "utf" in encoding else pytest.warns(SetwiseWarning, match=f"read as {encoding}"):
+        assert read_sets(write(text.encode(encoding))).columns[0].categories == tuple(cities)

@@ -10,13 +10,6 @@ from setwise._audit.sample import FEWEST_SETS, Sample, sample_of
 from setwise._schema.findings import Findings
 from setwise._sets import Sets
 
-_MARKERS = (-999.0, -9999.0, -99999.0)
-
-
-def check_total(sets: Sets, findings: Findings) -> None:
-    if sets.ids.ndim == 1 and len(sets) > 1 and str(sets.ids[-1]).lower() in ("total", "totals", "sum", "grand total"):
-        findings.add("line_of_totals", name=str(sets.ids[-1]))
-
 
 def check_features(sets: Sets, histories: Mapping[str, Sets], keep: tuple[str, ...], findings: Findings) -> None:
     if sets.cutoffs is not None:
@@ -28,10 +21,6 @@ def check_features(sets: Sets, histories: Mapping[str, Sets], keep: tuple[str, .
             _doubt_weights(table._stored.weights[sample.rows], sample, str(table.roles.weight), findings)
         if table.roles.momentum:
             _check_momenta(table, sample, findings)
-        lowest = np.fmin.reduce(sample.values, axis=0, initial=np.inf)
-        for index, column in enumerate(table.columns):
-            if column.kind == "numeric" and lowest[index] in _MARKERS:
-                _doubt_marker(sample.values[:, index], column.name, findings)
 
 
 def _check_momenta(table: Sets, sample: Sample, findings: Findings) -> None:
@@ -54,10 +43,3 @@ def _doubt_weights(weights: np.ndarray, sample: Sample, name: str, findings: Fin
         shares = np.allclose(totals[sample.whole], 1) and sample.whole.any()  # As 1 / size is.
         if np.ptp(firsts) and not shares:
             findings.add("constant_weight", name=name)
-
-
-def _doubt_marker(cells: np.ndarray, name: str, findings: Findings) -> None:
-    marker = np.nanmin(cells)
-    others = cells[cells > marker]
-    if len(others) and others.min() > marker / 2:
-        findings.add("far_marker", name, marker=f"{marker:.0f}")

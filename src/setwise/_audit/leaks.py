@@ -9,7 +9,7 @@ from setwise._audit.naming import counters, names
 from setwise._audit.sample import FEWEST_SETS, Sample, sample_of
 from setwise._columns.preprocessing import tables_of
 from setwise._schema.findings import Finding
-from setwise._sets import Sets
+from setwise._sets import Sets, comparable
 
 _SAME = 0.99999  # The correlation above which one quantity is another in other units.
 
@@ -133,7 +133,7 @@ def _is_given_for_one_class(given: np.ndarray, codes: np.ndarray) -> bool:
 
 def _id_leaks(sets: Sets, targets: np.ndarray) -> list[Finding]:
     chosen = np.arange(0, len(sets), max(len(sets) // 10_000, 1))
-    ids = sets.ids[chosen].astype(str)
+    ids = comparable(sets.ids[chosen])
     stems, owner = _stems(ids.tolist()), np.unique(ids, return_inverse=True)[1]
     if not any(_decides(stems, _codes(target), owner) for target in targets[chosen].T):
         return []
@@ -142,7 +142,7 @@ def _id_leaks(sets: Sets, targets: np.ndarray) -> list[Finding]:
 
 
 def _codes(cells: np.ndarray) -> np.ndarray:
-    return np.unique(cells.astype(str) if cells.dtype == object else cells, return_inverse=True)[1]
+    return np.unique(comparable(cells) if cells.dtype == object else cells, return_inverse=True)[1]
 
 
 def _stems(words: Sequence[str]) -> np.ndarray:

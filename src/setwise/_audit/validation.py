@@ -4,7 +4,7 @@ import numpy as np
 
 from setwise._audit.copies import HARMLESS, Signatures
 from setwise._schema.findings import Finding
-from setwise._sets import Sets
+from setwise._sets import Sets, comparable
 
 
 def shared_with_validation(training: Sets, validation: Sets, groups: np.ndarray | None) -> list[Finding]:
@@ -16,7 +16,7 @@ def shared_with_validation(training: Sets, validation: Sets, groups: np.ndarray 
     if later and np.min(validation.cutoffs) > np.max(training.cutoffs):  # type: ignore[arg-type]
         return []
     theirs = validation.groups
-    if groups is not None and theirs is not None and (shared := np.isin(theirs.astype(str), groups.astype(str))).any():
+    if groups is not None and theirs is not None and (shared := np.isin(comparable(theirs), comparable(groups))).any():
         return [Finding("validation_shares_groups", figures={"count": int(shared.sum())})]
     signatures = Signatures(training)
     family, counts = np.unique(signatures.own, return_inverse=True, return_counts=True)[1:]

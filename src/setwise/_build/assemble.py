@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from setwise._build.cutoffs import before_cutoffs, read_cutoffs, time_column
+from setwise._build.identity import numpy_type
 from setwise._build.joining import Joined, join
 from setwise._build.labels import target_array, text_array
 from setwise._build.placing import place_rows
@@ -45,6 +46,7 @@ def assemble(schema: Schema, scans: Scans, flags: Any, reading: Reading) -> tupl
         sample_weights=labels["sample_weight"][0].to_numpy(writable=True) if "sample_weight" in labels else None,
         roles=replace(roles, time=main.roles.time),
         tables=tables,
+        id_types=tuple(map(numpy_type, scans.main.grouping.id_types)),
     )
     if flags.skip_unlabelled and sets._stored.row_target is not None:
         return _with_labelled_rows(sets, reading), {}

@@ -8,7 +8,7 @@ from setwise._build.buckets import bucket, bucket_names
 from setwise._build.selection import UNDECIDED
 from setwise._schema.quoting import shown
 from setwise._sets import Column
-from setwise._sources.spelling import dates
+from setwise._sources.spelling import dates, markers
 from setwise._sources.spelling.dates import Spelling
 from setwise._sources.spelling.numbers import (
     MISSING_CATEGORIES,
@@ -79,15 +79,18 @@ class CellReader:
             raise InputError(
                 f"Column {shown(series.name)} holds dates where numbers are needed. Convert it to numbers."
             )
+        given = self.numbers.currency(series)
+        if given and column.currency and given != column.currency:
+            self.reading.findings.add("other_currency", series.name, given=given, wanted=column.currency)
         return Conversion(column, is_text(series.dtype) and self.numbers.decimal_comma(series))
 
     def convert(self, series: pl.Series, conversion: Conversion, place: Place, *, cure: str = "") -> pl.Series:
         """Return Float64 cells, null or NaN where missing. A cell that does not fit its column is an error."""
         column = conversion.column
         if conversion.spelling is not None:
-            return self.dates(series, conversion.spelling, place, cure)
+            return _without_markers(self.dates(series, conversion.spelling, place, cure), column)
         if conversion.codes is None and column.kind == "numeric":
-            return self.numbers.convert(series, conversion.decimal_comma, place, cure)
+            return _without_markers(self.numbers.convert(series, conversion.decimal_comma, place, cure), column)
         series = _comparable(series)
         if conversion.codes is not None:
             cells, codes = conversion.codes
@@ -102,6 +105,12 @@ class CellReader:
             codes = pl.Series(found, dtype=pl.Float64)
         return series.replace_strict(cells, codes, default=None, return_dtype=pl.Float64)
 
+    def readable(self, series: pl.Series, column: Column) -> pl.Series:
+        """Return the cells of a column of numbers or dates as Float64, with null where they do not fit."""
+        if column.kind == "date" and not dates.is_date(series.dtype):
+            return dates.parse_dates(self.dates_text(series).unique(), Spelling(column.date_format, column.day_first))
+        return dates.seconds(series) if dates.is_date(series.dtype) else self.numbers.readable(series)
+
     def spelling(self, series: pl.Series, known: Column) -> Spelling:
         """Day and month are settled by a format, the column itself, the schema, or the table's other columns."""
         if dates.is_date(series.dtype):
@@ -110,6 +119,10 @@ class CellReader:
         format = self.date_format(name)
         if not format and known.date_format and not dates.parse_format(text, known.date_format).null_count():
             format = known.date_format
+        is_settled = format or known.day_first is not None
+        if not is_settled and (cell := dates.maybe_year_first(text)):
+            other = f"%d{cell[2]}%m{cell[2]}%y"
+            self.reading.findings.add("year_may_be_first", name, example=cell, mark=cell[2], other=other)
         if (order := dates.order_of(format)) is None:
             order = self._orders[name] if name in self._orders else dates.day_first(text)
         if format and not dates.parse_format(text, format).count():
@@ -173,6 +186,12 @@ class CellReader:
         if self.numbers.has_decimal_commas:
             labels = [cell.replace(",", ".") if cell and looks_numeric(cell) else cell for cell in labels]
         return [cell and canonical(cell) for cell in labels]
+
+
+def _without_markers(cells: pl.Series, column: Column) -> pl.Series:
+    for marker in column.markers:
+        cells = cells.set(markers.are_at(cells, marker, column.kind).fill_null(False), None)
+    return cells
 
 
 def _comparable(series: pl.Series) -> pl.Series:

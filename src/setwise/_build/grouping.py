@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from setwise._sets import offsets_from_sizes
-from setwise._sources.spelling.numbers import as_text
+from setwise._schema.findings import Findings
 from setwise._schema.quoting import shown
+from setwise._sets import offsets_from_sizes
+from setwise._sources.spelling.numbers import as_text, id_key
 from setwise._sources.table import PRESENT, ROW
 from setwise.errors import InputError
 
@@ -27,7 +28,7 @@ class Runs:
 class Grouping:
     """Numbers sets in order of first appearance, counts their rows, and keeps the cells that describe a whole set.
 
-    Ids are looked up by a 64-bit hash, and then compared in full.
+    Ids are looked up by a 64-bit hash, and then compared in full. A set keeps the spelling of its first row.
     """
 
     def __init__(
@@ -39,6 +40,7 @@ class Grouping:
         self._ids, self._firsts = pl.DataFrame(), pl.DataFrame()
         self._others: list[pl.DataFrame] = []
         self.sizes = np.empty(0, np.int64)
+        self.id_types: list[pl.DataType] = []  # As the source has them.
 
     def __len__(self) -> int:
         return len(self._hashes)
@@ -54,12 +56,14 @@ class Grouping:
                     f"Column {shown(column.name)}, {self._place(int(rows[column.is_null().arg_true()[0]]))}: the set's "
                     "id is missing. Fill that cell, or remove the row if it is no element."
                 )
+            _refuse_rounded(column)
+        self.id_types = [batch[name].dtype for name in self._id_names]
         sets, new = self._number(ids)
         cells = [_plain(batch[name].gather(starts)) for name in self._label_names]
         labels = pl.DataFrame([*cells, pl.Series(SET, sets), pl.Series(ROW, rows)])
         self._ids, self._firsts = _append(self._ids, ids[new]), _append(self._firsts, labels[new])
         if len(new) < len(sets):
-            if not self._ids[sets].equals(ids):
+            if not _keys(self._ids[sets]).equals(_keys(ids)):
                 raise InputError("Two set ids have the same 64-bit hash. Rename the sets, for example by a prefix.")
             if self._nested and ROW in batch:
                 self._refuse_repeats(ids, labels[ROW], self._firsts[ROW].gather(sets))
@@ -106,7 +110,7 @@ class Grouping:
 
     def _number(self, ids: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         """Each row's set, and the rows at which a set first appears."""
-        hashes = ids.hash_rows().to_numpy()
+        hashes = _keys(ids).hash_rows().to_numpy()
         order = np.argsort(hashes)
         hashes = hashes[order]
         starts = np.flatnonzero(np.concatenate([[True], hashes[1:] != hashes[:-1]])[: len(hashes)])
@@ -162,6 +166,16 @@ def _runs(batch: pl.DataFrame, names: Sequence[str]) -> tuple[np.ndarray, np.nda
     if PRESENT in batch:
         lengths *= batch[PRESENT].gather(starts).to_numpy()
     return starts, lengths
+
+
+def _keys(ids: pl.DataFrame) -> pl.DataFrame:
+    return pl.DataFrame([id_key(column) for column in ids])
+
+
+def _refuse_rounded(ids: pl.Series) -> None:
+    """A spreadsheet writes a long id as 1.23457E+14, and a float keeps 16 digits of it."""
+    if ids.dtype == pl.String and len(rounded := ids.filter(ids.str.contains(r"^[1-9]\.[0-9]+[eE]\+[12][0-9]$"))):
+        Findings().add("rounded_ids", ids.name, example=rounded[0])
 
 
 def _plain(series: pl.Series) -> pl.Series:

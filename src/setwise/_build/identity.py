@@ -11,12 +11,12 @@ from setwise._sets import Sets
 from setwise._sources.formats.frames import pandas_column, plain
 from setwise._sources.names import Finder
 from setwise._sources.spelling import dates
-from setwise._sources.spelling.numbers import as_text
+from setwise._sources.spelling.numbers import as_text, id_key
 
 
 def join_keys(ids: pl.DataFrame) -> pl.DataFrame:
     """Ids as they are compared between tables. A date is the same id with and without its midnight."""
-    keys = pl.DataFrame({str(index): column for index, column in enumerate(ids)})
+    keys = pl.DataFrame({str(index): id_key(column) for index, column in enumerate(ids)})
     timed = [column.name for column in keys if column.head(100).str.contains(r"^\d{4}-\d\d-\d\d[ T]\d\d:").any()]
     short = keys.with_columns(
         pl.col(name)
@@ -34,16 +34,22 @@ def positions_in(keys: pl.DataFrame, known: pl.DataFrame) -> np.ndarray:
 
 
 def near_misses(keys: pl.DataFrame, known: pl.DataFrame) -> pl.DataFrame:
-    """Pairs of ids, ``theirs`` and ``ours``, that each side alone has and that differ as 007, 7.0 and 7, or in case."""
-    loose = pl.all().str.to_lowercase().str.replace(r"^0*(\d+)(?:\.0*)?$", "$1")
+    """Pairs of ids, ``theirs`` and ``ours``, that differ as 007 and 7 or in case, if that is why ids fail to join.
+
+    It is chance if it explains under half of the failures, or if one table itself has ids that differ in this way.
+    """
+    loose = pl.all().str.to_lowercase().str.replace(r"^0+([0-9]+)(?:\.0+)?$", "$1")
     theirs, ours = (
-        one.join(other, on=one.columns, how="anti", maintain_order="left").select(
-            loose, pl.concat_str(pl.all(), separator=", ").alias(name)
-        )
+        one.join(other, on=one.columns, how="anti", maintain_order="left")
+        .unique(maintain_order=True)
+        .select(loose, pl.concat_str(pl.all(), separator=", ").alias(name))
         for one, other, name in ((keys, known, "theirs"), (known, keys, "ours"))
     )
-    pairs = theirs.unique("theirs", maintain_order=True), ours.unique(keys.columns, keep="first")
-    return pairs[0].join(pairs[1], on=keys.columns, maintain_order="left").select("theirs", "ours")
+    pairs = theirs.join(ours.unique(keys.columns), on=keys.columns, maintain_order="left").select("theirs", "ours")
+    if 2 * len(pairs) <= min(len(theirs), len(ours)):
+        return pairs.clear()
+    tells_apart = any(ids.select(loose).n_unique() < ids.n_unique() for ids in (keys, known))
+    return pairs.clear() if tells_apart else pairs
 
 
 def identity_columns(sets: Sets, taken: Collection[str] = ()) -> dict[str, np.ndarray]:
@@ -51,7 +57,9 @@ def identity_columns(sets: Sets, taken: Collection[str] = ()) -> dict[str, np.nd
 
     A name that is in ``taken`` gets ``set_`` in front.
     """
-    ids = sets.ids.T if sets.ids.ndim == 2 else sets.ids[None]
+    ids: Any = sets.ids.T if sets.ids.ndim == 2 else sets.ids[None]
+    if len(sets.id_types) == len(ids):
+        ids = [typed_like(column, name) for column, name in zip(ids, sets.id_types, strict=True)]
     names = sets.roles.set if len(sets.roles.set) == len(ids) else [f"set_id_{i}" for i in range(len(ids))]
     columns = dict(zip(sets.roles.set or ["set_id"] if len(ids) == 1 else names, ids, strict=True))
     if sets.cutoffs is not None:
@@ -61,6 +69,25 @@ def identity_columns(sets: Sets, taken: Collection[str] = ()) -> dict[str, np.nd
             dated = sets.schema.nesting.dated
         columns[sets.roles.cutoff or "cutoff"] = dates.moments(sets.cutoffs) if dated else sets.cutoffs
     return {f"set_{name}" if name in taken else name: column for name, column in columns.items()}
+
+
+def numpy_type(dtype: pl.DataType) -> str:
+    """Return the name of NumPy's type for ids or labels that are not text, and else ""."""
+    is_naive = dtype == pl.Datetime and not getattr(dtype, "time_zone", None)
+    is_plain = (dtype.is_integer() and dtype != pl.Int128) or dtype.is_float() or dtype in (pl.Date, pl.Boolean)
+    return str(pl.Series(dtype=dtype).to_numpy().dtype) if is_plain or is_naive else ""
+
+
+def typed_like(ids: np.ndarray, type_name: str) -> np.ndarray:
+    """Return ids or labels in the type of their source, unless one of them does not fit it."""
+    if not type_name:
+        return ids
+    text = as_text(output_series("", ids))
+    try:
+        typed = (text == "true").to_numpy() if type_name == "bool" else id_key(text).to_numpy().astype(type_name)
+    except (ValueError, OverflowError):
+        return ids
+    return typed if as_text(pl.Series(typed)).equals(id_key(text)) else ids
 
 
 def frame_like(source: Any, sets: Sets, columns: Mapping[str, np.ndarray], *, targets: Any = None) -> Any:
@@ -86,7 +113,7 @@ def frame_like(source: Any, sets: Sets, columns: Mapping[str, np.ndarray], *, ta
             named = len(originals) > (_column(source, sets.roles.time) is not None)
             result[output] = _cutoffs_like(result[output], cutoffs, originals[0] if originals else None, named)
         elif originals := [each for frame in (source, targets) if (each := _column(frame, name)) is not None]:
-            result[output] = _ids_like(pl.Series(result[output].astype(str).tolist(), dtype=pl.String), originals)
+            result[output] = _ids_like(as_text(output_series(output, result[output])), originals)
     if hasattr(source, "iloc"):
         import pandas as pd
 

@@ -1,16 +1,17 @@
 """Targets, groups and sample weights: cells that are no features, typed and checked to agree within their set."""
 
-from setwise._schema.columns import MISSING_LABELS
 from collections.abc import Collection, Sequence
 
 import numpy as np
 import polars as pl
 
-from setwise._sources.spelling import dates
 from setwise._build.grouping import SET
+from setwise._schema.columns import MISSING_LABELS
+from setwise._schema.quoting import shown
+from setwise._sources import limits
+from setwise._sources.spelling import dates
 from setwise._sources.spelling.numbers import TRUTH, as_text, blank_missing, canonical, is_text, missing_numbers
 from setwise._sources.spelling.numeric import NumberReader
-from setwise._schema.quoting import listed, shown
 from setwise._sources.table import ROW, Place, Reading
 from setwise.errors import InputError
 
@@ -31,36 +32,66 @@ def as_numbers(series: pl.Series, numbers: NumberReader, place: Place, cure: str
 
 
 def as_target(
-    series: pl.Series, numbers: NumberReader, place: Place, *, nominal: bool, classes: Collection[str] = ()
+    series: pl.Series,
+    numbers: NumberReader,
+    place: Place,
+    *,
+    nominal: bool,
+    classes: Collection[str] = (),
+    typed: bool = False,
 ) -> pl.Series:
     """Type a target as integers, floats or text.
 
     Args:
         nominal: Whether the file or the user says that it holds classes. Then NA is a class too.
         classes: A model's classes, which are never taken for missing.
+        typed: Whether the source tells the text 1 from the number.
     """
     reading, name = numbers.reading, series.name
     absent = () if nominal else tuple(word for word in MISSING_LABELS if word not in classes)
     if series.dtype.is_integer() and not missing_numbers(reading):
-        typed = series
+        target = series
     elif series.dtype.is_numeric() or series.dtype in (pl.Duration, pl.Time, pl.Null):
-        typed = as_numbers(series, numbers, place)
+        target = as_numbers(series, numbers, place)
     else:
         raw = as_text(series)
         text = blank_missing(raw, reading, absent).str.normalize("NFC")
         if len(words := raw.filter(text.is_null() & ~raw.is_in(reading.missing)).drop_nulls()):
             reading.findings.add("label_missing", name, word=words[0])
-        typed = _from_text(text, numbers, place, free=not (nominal or classes))
-    if nominal and typed.dtype.is_numeric() and (count := typed.drop_nulls().n_unique()) > 2:
-        whole = (typed.cast(pl.Float64) % 1 == 0).all()
-        if not whole or count > min(_MOST_GUESSED_CLASSES, len(typed) / _SETS_A_CLASS):
-            return as_text(typed)
-    return typed
+        if _are_spelled_classes(text, nominal=nominal, typed=typed and series.dtype != pl.Boolean):
+            return text
+        target = _from_text(text, numbers, place, free=not (nominal or classes))
+    if nominal and target.dtype.is_numeric() and (count := target.drop_nulls().n_unique()) > 2:
+        whole = (target.cast(pl.Float64) % 1 == 0).all()
+        if not whole or count > min(_MOST_GUESSED_CLASSES, len(target) / _SETS_A_CLASS):
+            return as_text(target)
+    return target
+
+
+def _are_spelled_classes(text: pl.Series, *, nominal: bool, typed: bool) -> bool:
+    """Whether labels that could be numbers would lose by it: their zeros in front, their type, or their difference."""
+    words = text.drop_nulls().unique()
+    if not len(words) or (len(words) > _MOST_NUMBERED_CLASSES and not nominal and not _repeat(text, len(words))):
+        return False
+    if words.str.contains("^[0-9]+$").all():
+        return typed or words.str.contains("^0[0-9]").any()
+    return nominal and _share_a_number(words)
+
+
+def _repeat(text: pl.Series, n_distinct: int) -> bool:
+    return n_distinct <= _MOST_GUESSED_CLASSES and text.count() >= _SETS_A_CLASS * n_distinct
+
+
+def _share_a_number(words: pl.Series) -> bool:
+    """Whether two labels differ as 1.1 and 1.10 do."""
+    decimals = words.filter(words.str.contains(r"^[0-9]+\.[0-9]*[1-9]0*$")).unique()
+    return decimals.str.strip_chars_end("0").n_unique() < len(decimals)
 
 
 def _from_text(text: pl.Series, numbers: NumberReader, place: Place, *, free: bool) -> pl.Series:
     reading, name = numbers.reading, shown(text.name)
     words = text.drop_nulls().unique().sort().to_list()
+    limits.check_name(max(words, key=len, default=""), f"A label of {name}")
     if len(words) <= 16:
         truth = [TRUTH.get(word.lower(), {"0": 0, "1": 1}.get(canonical(word))) for word in words]
         if None not in truth and any(word.lower() in TRUTH for word in words):
@@ -76,15 +107,14 @@ def _from_text(text: pl.Series, numbers: NumberReader, place: Place, *, free: bo
         return text
     if numeric.any() and (not other.any() or (quantity and numeric.sum() >= other.sum())):
         whole = text.cast(pl.Int64, strict=False)
-        typed = whole if whole.null_count() == text.null_count() else as_numbers(text, numbers, place)
-        spellings = text.drop_nulls().str.replace(r"[.,]0*$", "").n_unique() if len(words) <= 100 else 0
-        if spellings > typed.drop_nulls().n_unique():
+        if free and len(words) <= _MOST_GUESSED_CLASSES and _share_a_number(found):
             reading.findings.add("labels_of_one_number", text.name, labels=words)
-        return typed
+        return whole if whole.null_count() == text.null_count() else as_numbers(text, numbers, place)
     # Two labels such as <=50K and >50K are classes, whatever they look like.
     if free and len(words) > 2 and numbers.has_units(text.filter(other).unique()):
         return as_numbers(text, numbers, place, f", or --categorical {name} if the column holds classes")
-    _doubt_classes(text.name, words, numeric.sum() > other.sum(), reading)
+    if free:
+        _doubt_classes(text.name, words, numeric.sum() > other.sum(), reading)
     return text
 
 
@@ -93,9 +123,8 @@ def _doubt_classes(name: str, words: list[str], mostly_numbers: bool, reading: R
         reading.findings.add("labels_of_numbers_and_words", name, labels=words)
     seen: dict[str, str] = {}
     for word in words:
-        if (other := seen.setdefault(word.casefold(), word)) != word:
+        if (other := seen.setdefault(word.casefold(), word)) != word and len(word) > 1:  # a and A are two letters.
             reading.findings.add("labels_differ_in_case", name, one=other, other=word)
-            break
 
 
 def one_a_set(

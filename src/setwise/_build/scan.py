@@ -12,8 +12,10 @@ from setwise._build.labels import as_numbers, as_target, one_a_set
 from setwise._build.selection import UNDECIDED, Selection, Selections
 from setwise._schema.columns import Column
 from setwise._sources import limits
-from setwise._sources.spelling.dates import SHOWS_ORDER
-from setwise._sources.spelling.numbers import as_text, is_text
+from setwise._sources.spelling.dates import SHOWS_ORDER, is_date
+from setwise._sources.spelling.markers import extremes
+from setwise._sources.spelling.numbers import as_text, id_key, is_text
+from setwise._sources.spelling.totals import without_totals
 from setwise._sources.table import PRESENT, ROW, Place, Reading, Table
 from setwise.errors import InputError
 
@@ -33,6 +35,7 @@ class Scan:
         ids: The table's own sets, in order of first appearance, as text.
         sizes: Their numbers of rows.
         labels: By role, the columns with one value for each of them.
+        outlines: Of a streamed table's typed columns, the cells that show whether one is a marker such as -999.
         runs, rows: Of a table that is not streamed, the set of each run of rows, and those rows.
     """
 
@@ -54,6 +57,7 @@ class Scan:
         spelled = [name for name, column in features.items() if column.kind in ("categorical", "date", "text")]
         self.as_written = {*self.keys, *selection.labels, *spelled}
         self.grouping = Grouping(self.keys, per_set, self.table.place, nested=self.table.nested)
+        self.outlines: dict[str, pl.Series] = {}
         self.cells = self._stream(per_set) if self.table.streamed else self._load(per_set)
         for name, (series, _) in self.cells.items():
             self.reader.survey(series, features[name].kind if name in features else "numeric")
@@ -78,6 +82,7 @@ class Scan:
     def _load(self, per_set: list[str]) -> Cells:
         wanted = list(dict.fromkeys([*self.keys, *per_set, *self.measured]))
         frame = next(iter(self.table.load(wanted, self.as_written)), pl.DataFrame(schema=wanted))
+        frame = without_totals(frame, self.keys, self.table, self.reader.reading)
         self.runs, self.rows = self.grouping.add(frame, 0), elements_of(frame)
         return {name: (self.rows[name], None) for name in self.measured}
 
@@ -94,14 +99,19 @@ class Scan:
         # Only a column that may yet be hashed can do without some of its distinct cells.
         listed = [name for name, column in features.items() if column.kind == "categorical" and not column.hashed]
         whole = {*self.row_targets, *(listed if self.selection.known else ())}
+        typed = [name for name in self.measured if head[name].dtype.is_numeric() or is_date(head[name].dtype)]
+        outlined = [] if self.selection.known else [name for name in typed if name not in counted]
         del head
         # A nested table's lists give the sizes of its sets.
-        needed = [*dict.fromkeys([*self.keys, *per_set, *(self.measured if table.nested else counted)])]
+        needed = [*dict.fromkeys([*self.keys, *per_set, *(self.measured if table.nested else counted), *outlined])]
         for first_row, batch in numbered(table.load(needed, ())):
             grouping.add(batch, first_row)
             if grouping.n_disagreements > 2 * len(grouping) + 1000:  # Fail before a varying target fills the memory.
                 self._labels()
-            rows = elements_of(batch) if counted else batch
+            rows = elements_of(batch) if counted or outlined else batch
+            for name in outlined:
+                earlier = self.outlines.get(name, rows[name].clear())
+                self.outlines[name] = extremes(pl.concat([earlier, extremes(rows[name])]))
             for name, tally in tallies.items():
                 series = rows[name]
                 if len(tally) > limits.MAX_CATEGORIES + 1 and name not in whole:
@@ -120,7 +130,7 @@ class Scan:
 
         typed: dict[str, Callable[[pl.Series], pl.Series]] = {
             "target": lambda series: self.as_target(series, place),
-            "group": as_text,
+            "group": lambda series: id_key(as_text(series)),
             "sample_weight": lambda series: as_numbers(series, numbers, place),
             "cutoff": as_text,
         }
@@ -143,7 +153,9 @@ class Scan:
     def as_target(self, series: pl.Series, place: Place) -> pl.Series:
         declared = (*self.table.categorical, *self.selection.lists.get("categorical", ()))
         nominal = series.name in declared
-        return as_target(series, self.reader.numbers, place, nominal=nominal, classes=self._classes)
+        return as_target(
+            series, self.reader.numbers, place, nominal=nominal, classes=self._classes, typed=self.table.typed
+        )
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from setwise._files import PathLike, atomic_output
-from setwise._sources.limits import check_not_forked
 from setwise._schema.quoting import shown
+from setwise._sources.limits import check_not_forked
 from setwise.errors import InputError, OutputError, SetwiseWarning
 
 _ENDINGS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".pq")
@@ -54,7 +54,8 @@ def write_predictions(path: PathLike, columns: Mapping[str, np.ndarray], *, esca
 
 def output_series(name: str, column: np.ndarray) -> pl.Series:
     if column.dtype.kind == "M":
-        return pl.Series(name, column.astype("datetime64[us]"))
+        is_known = np.datetime_data(column.dtype)[0] in ("D", "ms", "ns")
+        return pl.Series(name, column if is_known else column.astype("datetime64[us]"))
     if column.dtype.kind in "biuf":
         return pl.Series(name, column, nan_to_null=True)
     return pl.Series(name, [None if cell is None else str(cell) for cell in column.tolist()], dtype=pl.String)

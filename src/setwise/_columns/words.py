@@ -13,9 +13,10 @@ _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar
 WORD = rf"{_UNSPACED}|[\w--{_UNSPACED}]+"
 PIECE = 4
 _LETTERS_A_WORD = 2.5  # In scripts that put no spaces between words: about 1.6 in Chinese, and 4 in Thai.
-MOST_WORDS = 2_000
+MOST_WORDS, MOST_LETTERS = 2_000, 100_000
 RULE = (
-    f"Normalise the text to NFKC and lower case. Its words are the first {MOST_WORDS} matches of 'pattern'. The tokens "
+    f"Normalise the text's first {MOST_LETTERS} characters to NFKC and lower case. "
+    f"Its words are the first {MOST_WORDS} matches of 'pattern'. The tokens "
     "of 'words' are each word, and each two adjacent words with a space between them. Those of 'pieces' "
     f"are all runs of {PIECE} characters in each word, once a space has been put before it and after it."
 )
@@ -23,16 +24,17 @@ RULE = (
 
 def terms_of(texts: Sequence[str], kind: str) -> pl.DataFrame:
     """Return the ``words`` or the ``pieces`` of some texts, as the columns ``text``, ``term`` and ``count``."""
-    lists = pl.Series(texts, dtype=pl.String).str.normalize("NFKC").str.to_lowercase().str.extract_all(WORD)
+    starts = pl.Series([text[:MOST_LETTERS] for text in texts], dtype=pl.String)
+    lists = starts.str.normalize("NFKC").str.to_lowercase().str.extract_all(WORD)
     words = lists.list.head(MOST_WORDS).to_frame("term").with_row_index("text").explode("term").drop_nulls()
     text, term = pl.col("text"), pl.col("term")
     if kind == "words":
         pairs = words.select(text, pl.when(text == text.shift(1)).then(term.shift(1) + " " + term).alias("term"))
         found = pl.concat([words, pairs.drop_nulls()])
     else:
-        starts = pl.int_ranges(term.str.len_chars().cast(pl.Int64) + 3 - PIECE)
-        pieces = words.select(term.unique()).with_columns(start=starts).explode("start").drop_nulls()
-        pieces = pieces.select(term, piece=(" " + term + " ").str.slice(pl.col("start"), PIECE))
+        # Cutting a word at each of PIECE offsets gives all its pieces, in time that is linear in its length.
+        cuts = [(" " + term + " ").str.slice(start).str.extract_all("." * PIECE) for start in range(PIECE)]
+        pieces = words.select(term.unique()).with_columns(piece=pl.concat_list(cuts)).explode("piece").drop_nulls()
         found = words.join(pieces, on="term").select(text, term=pl.col("piece"))
     return found.group_by("text", "term").len("count")
 

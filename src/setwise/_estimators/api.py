@@ -145,7 +145,9 @@ class _SetEstimator(DataFlags, BaseEstimator):
         names = [f"embedding_{k}" for k in range(vectors.shape[1])]
         # scikit-learn's own wrapping would give the sets the index of the table's rows.
         framer = FunctionTransformer(feature_names_out=lambda *_: names)
-        return framer.set_output(**getattr(self, "_sklearn_output_config", {})).fit_transform(vectors)
+        if config := getattr(self, "_sklearn_output_config", None):
+            framer.set_output(**config)
+        return framer.fit_transform(vectors)
 
     def fit_transform(self, X: Any, y: ArrayLike | None = None, **fitting: Any) -> np.ndarray:
         """Fit, and return the vectors of the same sets."""

@@ -9,11 +9,13 @@ from setwise._build.scan import Scan
 from setwise._build.selection import UNDECIDED, Selection
 from setwise._columns.kind import ColumnKind, Evidence
 from setwise._columns.registry import KINDS
+from setwise._infer.codes import code_among
+from setwise._infer.markers import far_markers
 from setwise._schema.columns import Column
 from setwise._sources import limits
 from setwise._sources.names import is_unnamed
 from setwise._sources.spelling import dates
-from setwise._sources.spelling.numbers import MISSING_CATEGORIES, as_text, is_text, looks_numeric
+from setwise._sources.spelling.numbers import MISSING_CATEGORIES, as_text, is_text, looks_numeric, number_text
 
 # The kinds by the flag that names their columns. A kind that leaves the type of its cells open comes first.
 FLAGGED_KINDS = {kind.flag: kind for kind in sorted(KINDS, key=lambda kind: bool(kind.holds)) if kind.flag}
@@ -39,6 +41,10 @@ def infer_kinds(scan: Scan) -> None:
         else:
             is_time = name == scan.selection.roles.time
             features[name] = infer_column(series, scan.reader, features[name], counts=counts, is_time=is_time)
+            if name not in scan.selection.lists["keep"]:
+                features[name] = _with_markers(features[name], scan.outlines.get(name, series), scan.reader)
+    for target in scan.labels.get("target", ()):
+        _refuse_marker(target, scan)
     for name in features.keys() - scan.cells.keys():  # The plain numbers of one array a set.
         features[name] = replace(features[name], kind="numeric")
 
@@ -55,6 +61,9 @@ def infer_column(
     column = declared or Column(series.name, UNDECIDED)
     if column.kind == UNDECIDED:
         column = _time(series, reader) if is_time else _recognised(series, counts, reader)
+    if column.kind == "numeric" and (currency := reader.numbers.currency(series)):
+        reader.reading.findings.add("currency", series.name, currency=currency)
+        return replace(column, currency=currency)
     if column.kind == "date":
         spelling = reader.spelling(series, column)
         return replace(column, date_format=spelling.format, day_first=spelling.day_first)
@@ -64,6 +73,24 @@ def infer_column(
     if column.kind == "categorical" and series.name in reader.table.categorical:
         return replace(column, categories=MISSING_CATEGORIES)  # A declared value such as None is not missing.
     return column
+
+
+def _with_markers(column: Column, series: pl.Series, reader: CellReader) -> Column:
+    if column.kind not in ("numeric", "date") or series.dtype in (pl.Duration, pl.Time, pl.Boolean, pl.Null):
+        return column
+    if not (found := far_markers(reader.readable(series, column), column.kind)):
+        return column
+    spell = dates.moment_text if column.kind == "date" else number_text
+    reader.reading.findings.add("markers", series.name, markers=[spell(each) for each in found])
+    return replace(column, markers=found)
+
+
+def _refuse_marker(target: pl.Series, scan: Scan) -> None:
+    """Among a few classes, 99 is one more."""
+    if target.dtype.is_numeric() and target.name not in scan.selection.lists.get("keep", ()):
+        found = far_markers(target.cast(pl.Float64), "numeric")
+        if found and target.n_unique() > 10:
+            scan.reader.reading.findings.add("marker_in_target", target.name, marker=number_text(found[0]))
 
 
 def _column(name: str, kind: type[ColumnKind]) -> Column:
@@ -93,13 +120,25 @@ def _evidence(series: pl.Series, counts: pl.Series | None, reader: CellReader) -
         return Evidence("categories", series, n_cells)
     if reader.has_dates(series):
         return Evidence("dates", series, n_cells)
-    if series.dtype != pl.String or (name not in reader.table.strings and reader.numbers.holds_numbers(series, counts)):
-        reader.numbers.doubt_codes(series)
+    may_be_numbers = series.dtype == pl.String and name not in reader.table.strings
+    if may_be_numbers and (code := _code_in(series, reader)):
+        reader.reading.findings.add("codes", name, example=code)
+        return Evidence("categories", series, n_cells)
+    if series.dtype != pl.String or (may_be_numbers and reader.numbers.holds_numbers(series, counts)):
         return Evidence("numbers", series, n_cells)
     evidence = Evidence("words", series, n_cells)
     if cell := dates.resembling_dates(evidence.sample):
         reader.reading.findings.add("unread_dates", name, example=cell)
     return evidence
+
+
+def _code_in(series: pl.Series, reader: CellReader) -> str | None:
+    numeric, words = reader.numbers.numeric_cells(series)
+    if not numeric.any() or not (words.any() or series.str.contains(r"^\s*0[0-9]{2}").any()):
+        return None
+    numbers, others = (as_text(series.filter(mask)).unique(maintain_order=True) for mask in (numeric, words))
+    # A number among phrases does not make codes of them.
+    return None if len(others) > 4 * len(numbers) else code_among(series.name, numbers, others)
 
 
 def _is_debris(series: pl.Series, reader: CellReader) -> bool:
@@ -109,6 +148,8 @@ def _is_debris(series: pl.Series, reader: CellReader) -> bool:
     text, names = as_text(series).str.strip_suffix(".0"), reader.table.names
     if not text.count():
         return True
+    if reader.has_dates(series):  # The index of a time series.
+        return False
     if series.name == names[0] or (series.dtype.is_integer() and series.name == names[-1]):
         named_rows = text.n_unique() == len(text) and not looks_numeric(text[0] or "")
         if named_rows or not text.cast(pl.Int64, strict=False).null_count():

@@ -23,6 +23,7 @@ _EXCLUSIVE = (
     ("categorical", "positions", "dates", "text", "momentum"),
     ("target", "weight", "momentum"),
     ("time", "categorical", "text"),
+    ("numeric", "categorical", "dates", "text"),
 )
 
 

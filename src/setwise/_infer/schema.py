@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+import polars as pl
+
+from setwise._build.identity import numpy_type
 from setwise._build.scan import Scans
 from setwise._build.selection import Selection
 from setwise._infer.kinds import infer_kinds
@@ -34,6 +37,7 @@ def infer(
     schema = Schema.of_elements(
         decided,
         horizon=None if flags.horizon is None else str(Horizon.parse(flags.horizon)),
+        label_type=_label_type(scans),
         reading=_spelling(flags, table, reading),
         keep=tuple(full_name(part.name, name) for part in chosen.parts for name in part.lists["keep"]),
         left_out={full_name(part.name, name): why for part in chosen.parts for name, why in _unused(part).items()},
@@ -48,10 +52,22 @@ def _unused(part: Selection) -> dict[str, str]:
     return reasons | {name: "is named by --ignore" for name in part.lists["ignore"] if name in reasons}
 
 
+def _label_type(scans: Scans) -> str:
+    for scan in scans.everywhere:
+        if len(names := scan.selection.roles.target) == 1:
+            cells = scan.cells[names[0]][0] if scan.row_targets else scan.grouping.labels[names[0]]
+            if cells.dtype == pl.String and cells.head(1000).str.contains(r"^-?[0-9]+\.0$").all():
+                return "float64"
+            return numpy_type(cells.dtype) if cells.dtype.is_numeric() or cells.dtype == pl.Boolean else ""
+    return ""
+
+
 def _spelling(flags: Any, table: Table, reading: Reading) -> dict[str, Any]:
-    """The flags on how DATA is written. A detected encoding joins them, since a short file may show too little."""
+    """The flags on how DATA is written, with what a short file may not show: its encoding, and its lists."""
     given = {name: getattr(reading, name) for name in given_flags(flags, Scope.SPELLING)}
     for finding in reading.findings:
-        if (finding.code, finding.place) == ("encoding", table.source) and "utf" not in finding.figures["name"]:
+        if (finding.code, finding.place) == ("legacy_encoding", table.source):
             given["encoding"] = finding.figures["name"]
+        if finding.code == "written_lists":
+            given["lists"] = (*given.get("lists", ()), *finding.figures["names"])
     return given

@@ -101,7 +101,7 @@ def row_numbers(table: Sets) -> np.ndarray:
 
 def set_names(sets: Sets) -> np.ndarray:
     """Return each set's id as text, with a slash between its parts."""
-    return sets.ids.astype(str) if sets.ids.ndim == 1 else np.array(["/".join(map(str, each)) for each in sets.ids])
+    return np.array(["/".join(map(str, each)) for each in sets.ids.reshape(len(sets), -1).tolist()], object)
 
 
 def named_places(sets: Sets, only: Any) -> np.ndarray:

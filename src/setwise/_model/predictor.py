@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from setwise._audit.batch import check_batch
 from setwise._audit.leaving import like_training
 from setwise._audit.novelty import Novelty
-from setwise._build.identity import frame_like, identity_columns
+from setwise._build.identity import frame_like, identity_columns, typed_like
 from setwise._columns.preprocessing import MAIN, Preprocessing, chunks
 from setwise._columns.view import View
 from setwise._model import decisions
@@ -106,6 +106,8 @@ class Predictor:
         predicted, *others = (each[order] for each in self._computed(sets, device, *more.values()))
         found, names = dict(zip(more, others, strict=True)), self.roles.target
         table = task.columns(predicted, decisions.decided(task, predicted, self._class_factors, threshold), names)
+        if task.name == "classification" and self.schema is not None:
+            table["prediction"] = typed_like(table["prediction"], self.schema.label_type)
         table |= decisions.interval_columns(task, predicted, found["half"], names) if "half" in found else {}
         table |= {f"embedding_{k}": column for k, column in enumerate(found["vectors"].T)} if embeddings else {}
         if not self.roles.per_element:

@@ -86,4 +86,5 @@ def reading_of(flags: Any, stored: Schema | None) -> Reading:
     usual = stored.reading if stored else {}
     given = {name: usual[name] for name in ("date_format",) if name in usual} | given
     missing = (*usual.get("missing", ()), *comma_separated(flags.missing))
-    return Reading(**{name: given[name] for name in _LAYOUT if name in given}, missing=missing, usual=usual)
+    layout = {name: given[name] for name in _LAYOUT if name in given}
+    return Reading(**layout, missing=missing, usual=usual, as_words=("*",))

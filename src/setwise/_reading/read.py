@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from setwise._audit.doubts import check_features, check_total
+from setwise._audit.doubts import check_features
 from setwise._audit.leaving import unless_kept
 from setwise._build.assemble import assemble
 from setwise._build.binding import bind
@@ -108,7 +108,6 @@ def _read_elements(source: Any, flags: Any, stored: Schema | None) -> Sets:
             schema = stored
             scans = Scans.of(bind(schema, table, tables, targets, flags, reading), reading, schema.classes)
         sets, histories = assemble(schema, scans, flags, reading)
-    check_total(sets, reading.findings)
     if stored is None:
         check_features(sets, histories, schema.keep, reading.findings)
     return sets._with(schema=schema, findings=tuple(unless_kept(reading.findings, schema.keep)))
@@ -120,10 +119,14 @@ def _reading(flags: Any, stored: Schema | None) -> Reading:
     given = {name: usual[name] for name in ("date_format", "padding") if name in usual} | given
     given["missing"] = (*usual.get("missing", ()), *comma_separated(flags.missing))
     reading = Reading(**given, usual=usual, expected=comma_separated(flags.set))
+    for flag in ("categorical", "text", "ignore", "target"):
+        reading.as_words += comma_separated(getattr(flags, flag))
     if stored is not None:
         main = stored.tables[MAIN]
         names = [column.name for column in main.columns]
         reading.expected = reading.expected or main.roles.set
+        words = [c.name for table in stored.tables.values() for c in table.columns if c.kind in ("categorical", "text")]
+        reading.as_words += (*main.roles.target, *(name for name in words if name not in usual.get("lists", ())))
         reading.takes_vectors = any(map(vector_of, names))
         reading.array_width = len(names) if is_default(names) else 0
     return reading

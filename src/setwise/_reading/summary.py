@@ -9,7 +9,7 @@ from setwise._build.identity import identity_columns
 from setwise._reading.read import read_sets
 from setwise._render.terminal import print_table, say
 from setwise._schema.quoting import listed
-from setwise._sets import Column, Roles, Sets
+from setwise._sets import Column, Roles, Sets, comparable
 from setwise._sources import limits
 from setwise._sources.spelling.dates import moment_text
 
@@ -131,7 +131,7 @@ def _sizes(sets: Sets) -> dict[str, float]:
 
 def _cutoffs(sets: Sets, cutoffs: np.ndarray) -> dict[str, Any]:
     spell = moment_text if list(identity_columns(sets).values())[-1].dtype.kind == "M" else float
-    ids = len(np.unique(sets.ids.astype(str), axis=0))
+    ids = len(np.unique(comparable(sets.ids), axis=0))
     return {"count": len(cutoffs), "first": spell(cutoffs[0]), "last": spell(cutoffs[-1]), "ids": ids}
 
 
@@ -175,7 +175,7 @@ def _counts(labels: Any, counts: np.ndarray) -> dict[str, Any]:
 
 def _target(name: str, cells: np.ndarray) -> dict[str, Any]:
     cells = cells[(cells == cells) & (cells != None)]  # noqa: E711
-    labels, counts = np.unique(cells.astype(str) if cells.dtype == object else cells, return_counts=True)
+    labels, counts = np.unique(comparable(cells) if cells.dtype == object else cells, return_counts=True)
     if cells.dtype.kind not in "if" or not len(cells):
         return {"name": name, "kind": "categorical"} | _counts(labels, counts)
     with np.errstate(all="ignore"):

@@ -9,7 +9,7 @@ MISSING_LABELS = ("", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "null", "NULL", "
 MISSING_CATEGORIES = (*MISSING_LABELS, "None")
 
 
-@record("column", "name kind categories date_format day_first hashed meaning")
+@record("column", "name kind categories date_format day_first hashed meaning markers currency")
 @dataclass(frozen=True)
 class Column:
     """One feature column, and what its cells in `Sets.values` mean.
@@ -22,6 +22,8 @@ class Column:
         day_first: Whether 01/02/2024 was read as the first of February; None if no date was written so.
         hashed: Whether the categories were too many to list. They are then buckets, called ``#0``, ``#1``, ...
         meaning: What such cells stand for, where a kind of column knows more than that they are numbers or words.
+        markers: The numbers, or the midnights of the days, that mean missing, as -999 and 9999-12-31 often do.
+        currency: The sign that stood beside its numbers.
     """
 
     name: str
@@ -31,6 +33,8 @@ class Column:
     day_first: bool | None = None
     hashed: bool = False
     meaning: str = ""
+    markers: tuple[float, ...] = ()
+    currency: str = ""
 
 
 @record("roles", "set target weight group positions time cutoff sample_weight per_element momentum")

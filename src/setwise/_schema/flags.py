@@ -67,6 +67,7 @@ FLAGS = (
     Flag("ignore", "A,B", "Columns to leave out.", _CALL),
     Flag("keep", "A,B", "Use these columns although they look like leaks."),
     Flag("categorical", "A,B", "Columns of categories that are written as numbers."),
+    Flag("numeric", "A,B", "Columns of quantities that look like codes, as 0042 does."),
     Flag("dates", "A,B", "Columns of dates. Default: recognised."),
     Flag("text", "A,B", "Columns of free text. Default: recognised."),
     Flag("positions", "A,B,C", "Coordinates, for models unchanged by rotation and translation."),

@@ -42,7 +42,7 @@ class TableSchema:
     dated_by: Link | None = None
 
 
-@record("schema", "tables entity question horizon reading classes keep left_out nesting")
+@record("schema", "tables entity question horizon reading classes label_type keep left_out nesting")
 @dataclass(frozen=True)
 class Schema:
     """A table of elements is the entity `MAIN`, whose key is its set columns. Each further table has one link, to it.
@@ -53,6 +53,7 @@ class Schema:
         horizon: How far a target looks ahead from its cutoff, as the user wrote it.
         reading: The flags that the user gave on how cells are spelled, which hold for new data too.
         classes: The labels of a target that holds words. None of them means missing.
+        label_type: The NumPy type in which the source had its classes, or "" for text.
         keep: The columns that are used although they look like leaks, each by its `full_name`.
         left_out: The reason for each column that is not used, by its `full_name`.
         nesting: For a database, the columns that are made from it for each set.
@@ -64,6 +65,7 @@ class Schema:
     horizon: str | None = None
     reading: dict[str, Any] = field(default_factory=dict)
     classes: tuple[str, ...] = ()
+    label_type: str = ""
     keep: tuple[str, ...] = ()
     left_out: dict[str, str] = field(default_factory=dict)
     nesting: Nesting | None = None

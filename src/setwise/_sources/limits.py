@@ -6,10 +6,12 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from setwise._schema.quoting import shown
 from setwise.errors import LimitError
 
 MAX_COLUMNS = 20_000
 MAX_CATEGORIES = 100_000  # More are hashed.
+MAX_NAME_LETTERS = 1_000  # Of a column or a class, whose name is repeated in many others.
 MAX_LINE_BYTES = 64 * 2**20
 MAX_UNPACKED_BYTES = 16 * 2**30
 
@@ -23,6 +25,13 @@ def check_columns(count: int, source: str) -> None:
         raise LimitError(
             f"{source} has more than {MAX_COLUMNS:,} columns, which is the limit. "
             "Give one row per element, or keep fewer columns."
+        )
+
+
+def check_name(name: str, what: str) -> None:
+    if len(name) > MAX_NAME_LETTERS:
+        raise LimitError(
+            f"{what}, {shown(name)}, has {len(name):,} characters, and the limit is {MAX_NAME_LETTERS:,}. Shorten it."
         )
 
 

@@ -9,7 +9,7 @@ from itertools import chain
 
 from setwise._schema.flags import Names
 from setwise._schema.quoting import listed, shown
-from setwise._sources.limits import check_columns
+from setwise._sources.limits import check_columns, check_name
 from setwise.errors import InputError
 
 USUAL_SETS = ("set_id", "set", "bag_id", "bag")
@@ -26,6 +26,7 @@ def clean_names(header: Sequence[object], source: str) -> list[str]:
     names = [f"unnamed_{place}" if _UNNAMED.fullmatch(name) else name for place, name in enumerate(names, 1)]
     names = [_no_pattern(name) for name in names]
     for name, count in Counter(names).items():
+        check_name(name, f"In {source}, the name of a column")
         if count > 1:
             raise InputError(
                 f"{source} has {count} columns named {shown(name)}. "

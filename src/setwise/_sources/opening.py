@@ -15,12 +15,15 @@ from setwise._sources.formats import folder, frames, padded
 from setwise._sources.formats.arff import open_arff
 from setwise._sources.formats.containers import ENDINGS, open_hdf5
 from setwise._sources.formats.delimited import open_delimited
+from setwise._sources.formats.delta import check_unversioned, is_delta, open_delta
 from setwise._sources.formats.jsonl import open_jsonl
 from setwise._sources.formats.parquet import open_parquet
 from setwise._sources.formats.root import open_root
 from setwise._sources.formats.workbook import open_workbook
 from setwise._sources.formats.xyz import open_xyz
+from setwise._sources.parts import PARQUET, table_files
 from setwise._sources.spelling.text import read_text
+from setwise._sources.spelling.written_lists import with_written_lists
 from setwise._sources.table import Reading, Table, quoted
 from setwise.errors import InputError
 
@@ -38,6 +41,10 @@ _ALIASES = {
 
 
 def open_table(source: Any, reading: Reading) -> Table:
+    return with_written_lists(_open(source, reading), reading)
+
+
+def _open(source: Any, reading: Reading) -> Table:
     if isinstance(source, str | os.PathLike):
         path = Path(source)
         try:
@@ -59,11 +66,7 @@ def _open_path(path: Path, reading: Reading) -> Table:
         raise InputError(f"--format {shown(reading.format)} is not one of {', '.join(_TEXT | _BINARY)}.")
     source = quoted(path)
     if path.is_dir():
-        files = folder.table_files(path)
-        if (ending := files[0].suffix.lower()) in (".parquet", ".pq", ".parq"):
-            return open_parquet(path, source, reading)
-        arrays = any(ending in endings for endings in ENDINGS)
-        return (folder.open_array_files if arrays else folder.open_text_files)(files, source, reading)
+        return open_delta(path) if is_delta(path) else _open_folder(path, reading)
     if not kind and folder.holds_one_set(path, reading.array_width):
         return folder.open_array_files([path], source, reading)
     if not path.exists() and str(path) != "-":
@@ -75,6 +78,16 @@ def _open_path(path: Path, reading: Reading) -> Table:
         return _BINARY[binary](path, source, reading)
     data = read_text(path, source, reading)
     return _TEXT[kind if kind in _TEXT else _text_kind(data, path)](data, source, reading)
+
+
+def _open_folder(path: Path, reading: Reading) -> Table:
+    check_unversioned(path, reading)
+    files, source = table_files(path, reading, _open_path), quoted(path)
+    if all(file.suffix.lower() in PARQUET for file in files):
+        return open_parquet(path, source, reading, files)
+    if any(files[0].suffix.lower() in endings for endings in ENDINGS):
+        return folder.open_array_files(files, source, reading)
+    return folder.open_table_files(files, source, reading, _open_path)
 
 
 def _spooled(pipe: Path, reading: Reading) -> Path:

@@ -43,6 +43,7 @@ class Reading:
     expected: tuple[str, ...] = ()  # Names that the caller gave for the set column: a row with one is a header.
     takes_vectors: bool = True  # False for a model that has no vector among its columns.
     array_width: int = 0  # The number of a model's columns, if they are those of a bare array.
+    as_words: tuple[str, ...] = ()  # Names of columns whose cells are never taken for lists.
     findings: Findings = field(default_factory=Findings)
     cleanup: ExitStack = field(default_factory=ExitStack)  # Closed when the call ends.
 
@@ -87,6 +88,8 @@ class Table:
         per_file: Whether each set is a file.
         coordinates: Columns that say where a row lies, and travel with it without being features.
         matrix: A faster way to the columns that the source holds as one array a set.
+        head: The first given cells of the columns that hold text.
+        typed: Whether the source tells the text 1 from the number.
         reading: How its cells are spelled, if not as those of DATA are.
         release: Frees what a table that is not streamed keeps in order to be loaded again.
     """
@@ -113,6 +116,8 @@ class Table:
     per_file: bool = False
     coordinates: tuple[str, ...] = ()
     matrix: Matrix | None = None
+    head: dict[str, list[str]] = field(default_factory=dict)
+    typed: bool = False
     reading: Reading | None = None
     release: Callable[[], object] = lambda: None
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from setwise._build.identity import identity_columns
-from setwise._sets import Sets
+from setwise._sets import Sets, comparable
 from setwise.errors import InputError, SetwiseWarning
 
 
@@ -191,8 +191,8 @@ def checked_groups(groups: Any, sets: Sets) -> np.ndarray:
     if groups is None and sets.cutoffs is None:
         return np.arange(n_sets)
     ids = sets.ids.reshape(n_sets, -1)
-    array = np.asarray(np.unique(ids.astype(str), axis=0, return_inverse=True)[1].ravel() if groups is None else groups)
+    array = np.asarray(np.unique(comparable(ids), axis=0, return_inverse=True)[1].ravel() if groups is None else groups)
     if array.shape != (n_sets,):
         raise InputError(f"groups needs one entry for each of the {n_sets:,} sets, got shape {array.shape}.")
-    _, first, numbers = np.unique(array.astype(str), return_index=True, return_inverse=True)
+    _, first, numbers = np.unique(comparable(array), return_index=True, return_inverse=True)
     return np.argsort(np.argsort(first))[numbers]

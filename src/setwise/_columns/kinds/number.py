@@ -25,6 +25,7 @@ class Number(ColumnKind):
     rounded: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
 
     order = 10
+    flag = "numeric"
 
     @staticmethod
     def recognises(evidence: Evidence) -> bool:

@@ -21,7 +21,7 @@ from setwise._sources.names import is_unnamed
 from setwise._sources.table import Reading
 
 IGNORED = "is named by --ignore, or not by --features"
-_FLAGGED = {"categorical": "categorical", "dates": "date", "text": "text"}
+_FLAGGED = {"categorical": "categorical", "numeric": "numeric", "dates": "date", "text": "text"}
 _FEW_IDS = 1_000  # Ids that link to nothing are categories if there are no more than this.
 
 

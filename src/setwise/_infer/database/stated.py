@@ -15,7 +15,7 @@ from setwise._sources.names import Finder
 from setwise.errors import InputError
 
 _VERSION = 1
-_COLUMN_LISTS = ("ignore", "keep", "features", "categorical", "dates", "text")
+_COLUMN_LISTS = ("ignore", "keep", "features", "categorical", "numeric", "dates", "text")
 
 
 class Lookup:

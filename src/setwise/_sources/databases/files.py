@@ -7,14 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
 from setwise._schema.quoting import shown
 from setwise._sources.databases.catalogue import Catalogue, Listed, check_tables
-from setwise._sources.formats.frames import frame_table, is_frame
+from setwise._sources.formats.delta import is_delta
+from setwise._sources.formats.frames import is_frame
 from setwise._sources.opening import open_table
 from setwise._sources.table import Reading, Table, library_errors, quoted
-from setwise.errors import InputError, MissingExtraError
+from setwise.errors import InputError
 
 _ENDINGS = (".csv", ".tsv", ".parquet", ".pq", ".jsonl", ".ndjson", ".xlsx")
 
@@ -26,7 +25,7 @@ def open_named(sources: Mapping[Any, Any], reading: Reading) -> Catalogue:
     for name, each in sources.items():
         if not (isinstance(name, str) and name and (is_frame(each) or isinstance(each, str | Path | list))):
             raise InputError(f'{shown(name)} is no table. Give names and frames, as in {{"orders": frame}}.')
-        tables[name] = _listed(_open(each, reading))
+        tables[name] = _listed(open_table(each, reading))
     return Catalogue(source, tables)
 
 
@@ -43,7 +42,7 @@ def open_folder(path: Path, reading: Reading) -> Catalogue:
     if not found:
         raise InputError(f"{quoted(path)} holds no tables. Give a folder with a CSV or Parquet file for each.")
     check_tables(found, quoted(path))
-    return Catalogue(quoted(path), {name: _listed(_open(entry, reading)) for name, entry in found.items()})
+    return Catalogue(quoted(path), {name: _listed(open_table(entry, reading)) for name, entry in found.items()})
 
 
 def holds_several_tables(path: Path, flags: Mapping[str, Any]) -> bool:
@@ -53,7 +52,7 @@ def holds_several_tables(path: Path, flags: Mapping[str, Any]) -> bool:
     entries = [entry for entry in sorted(path.iterdir()) if _is_table(entry)][:8]
     reading = Reading()
     with reading.cleanup, suppress(InputError):
-        return len({frozenset(_open(entry, reading).names) for entry in entries}) > max(len(entries) / 2, 1)
+        return len({frozenset(open_table(entry, reading).names) for entry in entries}) > max(len(entries) / 2, 1)
     return False
 
 
@@ -67,33 +66,12 @@ def open_sheets(path: Path, reading: Reading) -> Catalogue:
     return Catalogue(quoted(path), {name: _listed(open_table(path, replace(reading, sheet=name))) for name in filled})
 
 
-def is_delta(path: Path) -> bool:
-    return (path / "_delta_log").is_dir()
-
-
-def open_delta(path: Path) -> Table:
-    """Read a Delta table's current version. Its folder also holds the files of earlier ones."""
-    try:
-        from deltalake import DeltaTable, QueryBuilder
-    except ImportError as error:
-        raise MissingExtraError("Reading a Delta table", "delta") from error
-    with library_errors(quoted(path), "a Delta table"):
-        rows = QueryBuilder().register("current", DeltaTable(path)).execute("SELECT * FROM current").read_all()
-        return frame_table(pl.DataFrame(rows), quoted(path))
-
-
 def _is_table(entry: Path) -> bool:
     if entry.is_dir():
         # A table's parts are numbered, or lie in folders such as country=DE.
         parts = [str(part.relative_to(entry)) for part in entry.rglob("*") if part.is_file() and _is_table(part)]
         return is_delta(entry) or (bool(parts) and all(re.search("[0-9=]", part) for part in parts))
     return entry.name.lower().removesuffix(".gz").endswith(_ENDINGS)
-
-
-def _open(source: Any, reading: Reading) -> Table:
-    if isinstance(source, str | Path) and is_delta(Path(source)):
-        return open_delta(Path(source))
-    return open_table(source, reading)
 
 
 def _listed(table: Table) -> Listed:

@@ -12,8 +12,10 @@ import polars as pl
 
 from setwise._schema.quoting import shown
 from setwise._sources import limits
+from setwise._sources.names import USUAL_SETS
 from setwise._sources.spelling.layout import SAMPLE_ROWS, Layout, Row, find_layout, usual_width
 from setwise._sources.spelling.numbers import looks_numeric
+from setwise._sources.spelling.totals import is_total_word
 from setwise._sources.table import ROW, Reading, Table, select
 from setwise.errors import InputError
 
@@ -21,7 +23,7 @@ SPACES = "spaces"  # Any run of spaces and tabs, unlike " ", which is exactly on
 _SPELLED = {"tab": "\t", "\\t": "\t", "space": SPACES, "spaces": SPACES, "comma": ",", "semicolon": ";"}
 _NAMED = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", SPACES: "spaces", " ": "single spaces"}
 _SAMPLE_BYTES = 2**16
-_PLAIN = re.compile(r"(?:[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)?")
+_PLAIN = re.compile(r"(?:[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]+)?)?")
 _NEEDS_POINT = re.compile(r"(?![+-]?[1-9][0-9]{0,2}\.[0-9]{3}$)[+-]?[0-9]*\.[0-9]+(?:[eE][+-]?[0-9]+)?")
 
 
@@ -36,9 +38,10 @@ def open_delimited(data: bytes, source: str, reading: Reading) -> Table:
         separator, skipped = separator or _given_separator(hint[1].decode()), max(skipped, 1)
     head = _head(data, _line_start(data, skipped))
     if separator is None:
-        separator = _guess_separator(head, source, _given_separator(reading.usual.get("separator")))
+        separator = _guess_separator(head, _given_separator(reading.usual.get("separator")), reading.expected)
         reading.findings.add("separator", source, name=_NAMED.get(separator, shown(separator)))
-    sample = [(line + skipped, cells) for line, cells in islice(split_rows(head, separator, source), SAMPLE_ROWS)]
+    sample = [(line + skipped, cells) for line, cells in islice(split_rows(head, separator), SAMPLE_ROWS)]
+    limits.check_columns(max((len(cells) for _, cells in sample), default=0), source)
     layout = find_layout(_without_comments(sample, source, reading), source, reading)
     cells = {cell for _, row in layout.body for cell in row}
     points = separator != ";" or any(map(_NEEDS_POINT.fullmatch, cells))
@@ -52,11 +55,12 @@ def open_delimited(data: bytes, source: str, reading: Reading) -> Table:
         place=lambda row: f"row {row + 1} (line {layout.first + row + 1})",
         headerless=layout.headerless,
         release=body.release,
+        head=layout.first_cells(),
         decimal_comma=False if points else None,
     )
 
 
-def split_rows(text: str, separator: str, source: str) -> Iterator[Row]:
+def split_rows(text: str, separator: str) -> Iterator[Row]:
     """Yield each row's line and stripped cells. In a row whose quotes do not close its cells, they are plain text."""
     if separator == SPACES:
         text = re.sub("(?m)^ ++|(?<! ) ++$", "", text.replace("\t", " "))
@@ -70,7 +74,6 @@ def split_rows(text: str, separator: str, source: str) -> Iterator[Row]:
         except csv.Error:
             padded = re.search(f'" ++(?:{re.escape(separator)}|$)', lines[line])
             cells, count = next(csv.reader([lines[line]], quotechar='"' if padded else None, **dialect)), 1
-        limits.check_columns(len(cells), source)
         yield line, [cell.strip() for cell in cells] or [""]
         line += count
 
@@ -109,20 +112,22 @@ def _head(data: bytes, start: int) -> str:
     return data[start:end].decode()
 
 
-def _guess_separator(head: str, source: str, usual: str | None) -> str:
+def _guess_separator(head: str, usual: str | None, expected: Sequence[str]) -> str:
     """The separator that gives the most regular rows and the most numbers. Ties go to the usual, or the rarer."""
     best, best_score = ",", 0.0
     for separator in filter(None, (usual, *_NAMED)):
         if (" " if separator == SPACES else separator) not in head:
             continue
-        filled = (row for row in split_rows(head, separator, source) if any(row[1]) and row[1][0][:1] != "#")
-        rows = list(islice(filled, 60)) or list(islice(split_rows(head, separator, source), 60))
+        filled = (row for row in split_rows(head, separator) if any(row[1]) and row[1][0][:1] != "#")
+        rows = list(islice(filled, 60)) or list(islice(split_rows(head, separator), 60))
         if not rows or (width := usual_width(rows)) < 2:
             continue
         regular = [cells for _, cells in rows if len(cells) == width]
         cells = [cell for row in regular for cell in row[:40] if cell]
         numbers = sum(looks_numeric(cell) and cell[-1] != "," for cell in cells) / max(len(cells), 1)
         score = len(regular) / len(rows) + numbers / 2 - 0.1 * (separator in (SPACES, " ")) + 0.01
+        # Lists in cells may have a separator of their own, which the header lacks.
+        score += 0.5 * any(cell in (*expected, *USUAL_SETS) and not looks_numeric(cell) for cell in regular[0])
         if score > best_score:
             best, best_score = separator, score
     return best
@@ -207,7 +212,8 @@ class _Body:
         names, first = self.layout.names, self.layout.first
         width, rows, lines, short, notes = len(names), [], [], [], []
         text = self.data[_line_start(self.data, first) :].decode()
-        for line, cells in split_rows(text, self.separator, self.source):
+        writes_empty_ends = False
+        for line, cells in split_rows(text, self.separator):
             if not any(cells):
                 continue
             place = f"{self.source}, line {first + line + 1}"
@@ -220,18 +226,30 @@ class _Body:
                     "separator, write NA in an empty one, or pass --separator or --skip-rows if the "
                     "table was misjudged."
                 )
-            if any("\n" in cell and cell.count(self.separator[0]) >= width - 1 > 0 for cell in cells):
+            if self._swallows_rows(cells):
                 self.reading.findings.add("cell_over_lines", place)
-            if len(cells) < width:
+            if len(cells) < width and not any(map(is_total_word, cells)):
                 short.append(first + line + 1)
+            writes_empty_ends |= len(cells) == width and not cells[-1]
             rows.append([cell or None for cell in cells[:width]] + [None] * (width - len(cells)))
             lines.append(line)
         if short:
-            self.reading.findings.add("short_rows", self.source, line=short[0], more=len(short) - 1, width=width)
+            is_habit = len(short) > 1 and not writes_empty_ends
+            code = "empty_ends_left_out" if is_habit else "short_rows"
+            self.reading.findings.add(code, self.source, line=short[0], more=len(short) - 1, width=width)
         if notes:
             self.reading.findings.add("stray_lines", self.source, line=notes[0], more=len(notes) - 1)
         frame = pl.DataFrame(rows, schema=dict.fromkeys(names, pl.String), orient="row")
         return frame.hstack([pl.Series(ROW, lines, dtype=pl.Int64)])
+
+    def _swallows_rows(self, cells: list[str]) -> bool:
+        """Whether a row runs over lines that would each be a row without quotes, with numbers in the same places."""
+        if not any("\n" in cell for cell in cells):
+            return False
+        lines = [line.split(self.separator[0]) for line in self.separator[0].join(cells).split("\n")]
+        if any(len(line) != len(self.layout.names) for line in lines):
+            return False
+        return any(all(looks_numeric(cell.strip()) for cell in column) for column in zip(*lines, strict=True))
 
 
 def _may_be_codes(cells: Sequence[str]) -> bool:

@@ -1,8 +1,8 @@
-"""A folder with a file for each set, which its name identifies: an array of features, or delimited text."""
+"""A folder with a file for each set, which its name identifies: an array of features, or a table."""
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,36 +15,25 @@ from setwise._schema.quoting import listed, shown
 from setwise._sets import Roles
 from setwise._sources import limits
 from setwise._sources.formats.containers import ENDINGS, named_arrays
-from setwise._sources.formats.delimited import open_delimited
 from setwise._sources.formats.nested import spread
 from setwise._sources.formats.padded import TARGETS, array_columns
-from setwise._sources.names import Finder
-from setwise._sources.spelling.text import read_text
+from setwise._sources.names import USUAL_SETS, Finder
+from setwise._sources.spelling.numbers import as_text
+from setwise._sources.spelling.totals import without_totals
 from setwise._sources.table import DEFAULT_SET, PRESENT, ROW, Matrix, Reading, Table, quoted, select
 from setwise.errors import InputError
 
-# In the order in which they are preferred, where a folder has several kinds.
-_KINDS = ((".parquet", ".pq", ".parq"), *ENDINGS, (".csv", ".tsv", ".csv.gz", ".tsv.gz"))
 _FEATURES = ("features", "feats", "embeddings", "x")
 _COORDINATES = ("coords", "coordinates")
 
 
-def table_files(folder: Path) -> list[Path]:
-    """The folder's files of one kind at any depth, part-2 before part-10, without hidden and bookkeeping ones."""
-    visible = [
-        file
-        for file in folder.rglob("*")
-        if file.is_file() and not any(name[0] in "._" and "=" not in name for name in file.relative_to(folder).parts)
-    ]
-    for endings in _KINDS:
-        if files := [file for file in visible if file.name.lower().endswith(endings)]:
-            return sorted(files, key=lambda file: (re.sub("[0-9]+", lambda run: run[0].zfill(24), str(file)), file))
-    raise InputError(f"The folder {quoted(folder)} holds no Parquet, HDF5, NPZ, NPY, .pt or CSV file. Check the path.")
+def bare_name(file: Path) -> str:
+    return Path(re.sub(r"\.(gz|bz2|xz|zip)$", "", file.name)).stem
 
 
 def file_ids(files: Sequence[Path], reading: Reading) -> tuple[str, list[str]]:
     """The name of the column of ids, and each file's id: its name without the ending."""
-    ids = [Path(file.name.removesuffix(".gz")).stem for file in files]
+    ids = [bare_name(file) for file in files]
     name, count = Counter(ids).most_common(1)[0]
     if count > 1:
         first, second = [file for file, each in zip(files, ids, strict=True) if each == name][:2]
@@ -53,18 +42,22 @@ def file_ids(files: Sequence[Path], reading: Reading) -> tuple[str, list[str]]:
     return reading.expected[0] if len(reading.expected) == 1 else DEFAULT_SET, ids
 
 
-def open_text_files(files: list[Path], source: str, reading: Reading) -> Table:
+def open_table_files(
+    files: list[Path], source: str, reading: Reading, open_file: Callable[[Path, Reading], Table]
+) -> Table:
     quiet = replace(reading, findings=Findings())  # The first file's plain findings stand for all.
     tables: list[Table] = []
     for file in files:
         own = quiet if tables else reading
-        tables.append(table := open_delimited(read_text(file, quoted(file), own), quoted(file), own))
+        tables.append(table := open_file(file, own))
+        if table.nested:
+            raise InputError(f"{table.source} has lists, which only a folder of Parquet files may have. Convert it.")
         if odd := sorted(set(table.names).symmetric_difference(tables[0].names)):
             raise InputError(
                 f"{table.source} and {tables[0].source} differ in the columns {listed(odd)}. Move one away."
             )
     limits.check_unpacked(sum(file.stat().st_size for file in files), source)
-    frames = [next(iter(table.load(tables[0].names, table.names))).drop(ROW, strict=False) for table in tables]
+    frames = _in_common_types([_whole(table, tables[0].names, reading) for table in tables])
     reading.findings.extend(finding for finding in quiet.findings if finding.rule.warn)
     sizes, names = np.array([len(frame) for frame in frames]), tables[0].names
     frame, ends = pl.concat(frames), np.cumsum(sizes)
@@ -74,6 +67,7 @@ def open_text_files(files: list[Path], source: str, reading: Reading) -> Table:
         return f"row {row - ends[index] + sizes[index] + 1} of {tables[index].source}"
 
     table = replace(tables[0], source=source, load=lambda wanted, text: [select(frame, wanted)], place=place)
+    table = replace(table, streamed=False, typed=all(each.typed for each in tables))
     if Finder(names, source).has_ids(reading.expected):  # The files are parts of one table.
         return table
     column, ids = file_ids(files, reading)
@@ -86,6 +80,24 @@ def open_text_files(files: list[Path], source: str, reading: Reading) -> Table:
         nested=True,
         per_file=True,
     )
+
+
+def _whole(table: Table, names: list[str], reading: Reading) -> pl.DataFrame:
+    """All rows of one part, which may end in its own line of totals."""
+    frame = pl.concat(table.load(names, names))
+    ids = [found for name in reading.expected or USUAL_SETS if (found := Finder(names, table.source).get(name))]
+    return (without_totals(frame, ids, table, reading) if ids else frame).drop(ROW, strict=False)
+
+
+def _in_common_types(frames: list[pl.DataFrame]) -> list[pl.DataFrame]:
+    """A column whose type differs between the parts becomes text."""
+    mixed = [name for name in frames[0].columns if len({frame[name].dtype for frame in frames}) > 1]
+    return [frame.with_columns(as_text(frame[name]) for name in mixed) for frame in frames]
+
+
+def feature_width(file: Path) -> int:
+    with named_arrays(file, quoted(file)) as arrays:
+        return _matrix_shape(arrays[_features_name(arrays, file)].shape)[1]
 
 
 def holds_one_set(path: Path, width: int) -> bool:

@@ -1,5 +1,6 @@
 """Typed columns, from data frames and Parquet. With list columns, each row is a set."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -20,6 +21,7 @@ from setwise.errors import InputError
 
 # From a stored column to one of its features: struct fields by name, and positions in an element's vector.
 Route = tuple[str | int, ...]
+_DATED = ("datetime", "period", "timestamp", "date32")
 _LATEST = 3e11  # In seconds from 1970.
 Batches = Callable[[Sequence[str]], Iterable[pl.DataFrame]]
 
@@ -32,11 +34,17 @@ def is_frame(source: Any) -> bool:
 
 def open_frame(source: Any) -> Table:
     name = "The data frame"
+    allow_offsets_as_zones()
     with library_errors("the data frame", "a table"):
         if isinstance(source, pl.LazyFrame):
             source = source.collect()
         frame = _from_pandas(source, name) if hasattr(source, "iloc") else pl.DataFrame(source).clone()
     return frame_table(frame, name)
+
+
+def allow_offsets_as_zones() -> None:
+    """Arrow allows a zone such as +05:30, at which Polars panics without this switch. `plain` makes it UTC."""
+    os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
 
 
 def open_records(records: Sequence[Mapping[Any, Any]]) -> Table:
@@ -94,7 +102,8 @@ def typed_table(
         for name, (stored, route) in origin.items()
         if any(isinstance(step, str) for step in route)
     }
-    table = Table(source, list(origin), load, place, categorical=declared, paths=paths)
+    texts = {column.name: column.head(64).drop_nulls().to_list() for column in head if column.dtype == pl.String}
+    table = Table(source, list(origin), load, place, categorical=declared, paths=paths, head=texts, typed=True)
     if flat or vectors or all(_follow(columns[name].clear(), route, False)[1] is None for name, route in routes):
         return table
     listed = [
@@ -191,6 +200,8 @@ def plain(series: pl.Series) -> pl.Series:
     """A column in a type that the reader knows: an extension type as what it stores, bytes and objects as text."""
     if isinstance(series.dtype, pl.BaseExtension):
         return plain(series.ext.storage())
+    if re.match("[+-]", getattr(series.dtype, "time_zone", None) or ""):
+        series = series.to_physical().cast(pl.Datetime(getattr(series.dtype, "time_unit", "us"), "UTC"))
     if is_date(series.dtype) and (seconds(series).abs() > _LATEST).any():
         raise InputError(
             f"Column {shown(series.name)} has a date beyond the year 9999. Check its unit, or leave it out."
@@ -211,8 +222,12 @@ def _bytes_text(cell: bytes) -> str:
 
 
 def _from_pandas(frame: Any, source: str) -> pl.DataFrame:
-    """Convert column by column, which needs no pyarrow. A named index becomes columns."""
+    """Convert column by column, which needs no pyarrow. An index with a name, or of dates, becomes columns."""
     frame = frame.to_frame() if frame.ndim == 1 else frame
+    is_dated = [str(frame.index.get_level_values(k).dtype).startswith(_DATED) for k in range(frame.index.nlevels)]
+    if any(is_dated):
+        names = zip(frame.index.names, is_dated, strict=True)
+        frame = frame.rename_axis(index=["index" if dated and name is None else name for name, dated in names])
     if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
         frame = frame.reset_index(level=levels)
     # Among columns with several levels of names, pandas calls a plain one ("customer", "").

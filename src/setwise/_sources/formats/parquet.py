@@ -10,8 +10,8 @@ import polars as pl
 
 from setwise._schema.quoting import listed
 from setwise._sources import limits
-from setwise._sources.formats.folder import file_ids, table_files
-from setwise._sources.formats.frames import lacks_widths, typed_table
+from setwise._sources.formats.folder import file_ids
+from setwise._sources.formats.frames import allow_offsets_as_zones, lacks_widths, typed_table
 from setwise._sources.names import Finder, clean_names
 from setwise._sources.table import DEFAULT_SET, Reading, Table, library_errors, quoted, row_place
 from setwise.errors import InputError
@@ -37,8 +37,10 @@ class _Part:
         return frame.with_columns(given).drop(" ", strict=False) if given else frame
 
 
-def open_parquet(path: Path, source: str, reading: Reading) -> Table:
-    parts = [_part(file, path, source) for file in (table_files(path) if path.is_dir() else [path])]
+def open_parquet(path: Path, source: str, reading: Reading, files: Sequence[Path] = ()) -> Table:
+    """Open a file, or these ``files`` of a folder."""
+    allow_offsets_as_zones()
+    parts = [_part(file, path, source) for file in files or [path]]
     flat = not any(dtype.is_nested() for dtype in parts[0].empty.dtypes)
     # Files with lists are the parts of one table, with a set in each row, unless --set names what they lack.
     vectors = not flat and reading.takes_vectors and reading.expected not in ((), (DEFAULT_SET,))
@@ -72,7 +74,8 @@ def open_parquet(path: Path, source: str, reading: Reading) -> Table:
             return pl.DataFrame([column.cast(schema[column.name]) for column in frame])
 
     nested = any(dtype.is_nested() for dtype in schema.values())
-    head = read(parts[0], names, 0, _HEAD_ROWS) if nested else pl.DataFrame(schema=schema)
+    needs_cells = nested or pl.String in schema.values()
+    head = read(parts[0], names, 0, _HEAD_ROWS) if needs_cells else pl.DataFrame(schema=schema)
     n_rows = sum(part.n_rows for part in parts)
     row_cells = max(len(names), 1)
     if nested:  # The first rows may be unusually short, so the size on disk has a say too.

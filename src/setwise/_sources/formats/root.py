@@ -68,6 +68,8 @@ def _choose_tree(file: Any, source: str, reading: Reading) -> Any:
     chosen = max(names, key=lambda name: file[name].num_entries)
     if len(names) > 1:
         others = [name for name in names if name != chosen]
+        if alike := [name for name in others if file[name].num_entries and file[name].keys() == file[chosen].keys()]:
+            reading.findings.add("parts_alike", source, names=[chosen, *alike])
         reading.findings.add("longest_tree", source, chosen=chosen, others=others)
     return file[chosen]
 

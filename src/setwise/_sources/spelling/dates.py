@@ -1,5 +1,6 @@
 """Dates, times of day and durations as seconds. A date counts from 1970 in UTC, and one without a zone is in UTC."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -154,9 +155,10 @@ def parse_dates(text: pl.Series, spelling: Spelling) -> pl.Series:
 
 def parse_format(text: pl.Series, format: str) -> pl.Series:
     if format == "%s":
-        return text.cast(pl.Float64, strict=False).fill_nan(None)
+        return _since_1970(text.cast(pl.Float64, strict=False).fill_nan(None))
+    text, for_polars = _as_polars_reads(text, format)
     try:
-        found = text.str.to_datetime(format.replace(".%f", "%.f"), time_unit="us", strict=False)
+        found = text.str.to_datetime(for_polars, time_unit="us", strict=False)
     except pl.exceptions.PolarsError as error:
         raise InputError(
             f"Cannot use the date format {shown(format)}: {str(error).splitlines()[0]}. "
@@ -164,6 +166,33 @@ def parse_format(text: pl.Series, format: str) -> pl.Series:
         ) from error
     short_year = "%Y" in format and (found.dt.year() < 100).fill_null(False)
     return seconds(found) if short_year is False else seconds(found).set(short_year, None)
+
+
+def _since_1970(counts: pl.Series) -> pl.Series:
+    """Counts of seconds, or of the thousandths, millionths or billionths that keep most before the year 5000."""
+    typical = np.median(counts.drop_nulls().abs().to_numpy()) if counts.count() else 0
+    return counts / next((unit for unit in (1, 1e3, 1e6) if typical < 1e11 * unit), 1e9)
+
+
+def _as_polars_reads(text: pl.Series, format: str) -> tuple[pl.Series, str]:
+    """Polars skips the name of a zone, and takes the digits of %f for nanoseconds unless a point stands before them."""
+    if mark := re.search(r"%S([,:]?)%f", format):
+        text = text.str.replace(rf"(\d\d?:\d\d:\d\d){mark[1]}(\d)", "$1.$2")
+        format = format.replace(mark[0], "%S.%f")
+    if "%Z" in format and "%z" not in format:
+        for name, hours in _ZONES.items():
+            text = text.str.replace(rf"(?i)(^|[^a-z]){name}\b", f"${{1}}{hours:+03}00")
+        format = format.replace("%Z", "%z")
+    return text, format.replace(".%f", "%.f")
+
+
+def maybe_year_first(text: pl.Series) -> str | None:
+    """A cell such as 24/03/01 if all are dates with the year first, and what would else be their year varies most."""
+    parts = text.str.extract_groups(r"^(\d\d)[-/.](\d\d)[-/.](\d\d)(?:\D|$)").struct.unnest()
+    if not len(parts) or parts["1"].null_count() or parts["3"].n_unique() <= parts["1"].n_unique():
+        return None
+    days = parts.select(pl.concat_str(pl.all(), separator="-").str.to_date("%y-%m-%d", strict=False)).to_series()
+    return None if days.null_count() else text[0]
 
 
 def parse_durations(text: pl.Series) -> pl.Series:

@@ -25,6 +25,11 @@ class Layout:
     body: list[Row]
     headerless: bool
 
+    def first_cells(self) -> dict[str, list[str]]:
+        """Return the given cells of each column in the first rows."""
+        rows = [cells for _, cells in self.body[:20] if len(cells) == len(self.names)]
+        return {name: [row[place] for row in rows if row[place]] for place, name in enumerate(self.names)}
+
 
 def find_layout(sample: Sequence[Row], source: str, reading: Reading) -> Layout:
     rows = [row for row in sample if any(row[1])]

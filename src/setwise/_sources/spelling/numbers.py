@@ -18,6 +18,12 @@ TRUTH = {"true": 1, "yes": 1, "false": 0, "no": 0}
 
 _SPACES = "[ '’\u00a0\u202f\u2009]"
 _GROUPED = "^[+-]?[1-9][0-9]{{0,2}}(?:(?:{mark}[0-9]{{3}})+|(?:{mark}[0-9]{{2}})+{mark}[0-9]{{3}})(?:{point}[0-9]*)?$"
+_CURRENCY = r"(?:[A-Z]{1,2}\$|\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD)"
+_DIGITS = r"[.,]?[0-9](?:[0-9.,'’\s]*[0-9])?"
+_AMOUNT = (
+    rf"^(?:[-+−(]?\s*{_CURRENCY}\s*(?:[-+−(]?\s*{_DIGITS}\s*[-)]?|[-–])"
+    rf"|[-+−(]?{_DIGITS}[-)]?\s*{_CURRENCY}\)?|\(\s*{_DIGITS}\s*\)|{_DIGITS}-)$"
+)
 _WHOLE = re.compile(r"([+-]?)(0|[1-9][0-9]*)(?:\.0*)?")
 _DECIMAL = re.compile(r"[+-]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
 _NUMBER_LIKE = re.compile(r"[+\-−]?(?:[0-9][0-9.,'’ \u00a0\u202f]*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?|[+-]?(?i:inf)")
@@ -43,6 +49,23 @@ def parse_numbers(text: pl.Series, *, decimal_comma: bool) -> pl.Series:
     if decimal_comma:
         frame = frame.select(pl.when(~cell.str.contains(".", literal=True)).then(cell.str.replace(",", ".")))
     return frame.to_series().cast(pl.Float64, strict=False).fill_nan(None).alias(text.name)
+
+
+def without_currency(text: pl.Series) -> tuple[pl.Series, str]:
+    """Write amounts as bare numbers, with a minus for (3.25) and 3.25-. Also return the currency, if there is one.
+
+    Only the first currency is removed, so that an amount in another one is no number.
+    """
+    amounts = text.str.contains(_AMOUNT).fill_null(False)
+    if not amounts.any():
+        return text, ""
+    signs = text.filter(amounts).str.extract(f"({_CURRENCY})").drop_nulls()
+    currency = signs[0] if len(signs) else ""
+    bare = text.str.replace(rf"\s*{re.escape(currency)}\s*", "") if currency else text
+    bare = bare.str.replace(rf"^\(\s*({_DIGITS})\s*\)$", "-$1").str.replace(rf"^({_DIGITS})-$", "-$1")
+    bare = bare.str.replace(r"^[-–]$", "0")  # The zero of accounts, as in "$ -".
+    is_bare = bare.str.contains(rf"^[-+−]?{_DIGITS}$").fill_null(False)
+    return bare.zip_with(amounts & is_bare, text), currency
 
 
 def blank_missing(text: pl.Series, reading: Reading, words: tuple[str, ...]) -> pl.Series:
@@ -83,6 +106,17 @@ def as_text(series: pl.Series) -> pl.Series:
     text = text.str.strip_chars()
     blank = text == ""
     return text.set(blank.fill_null(False), None) if blank.any() else text
+
+
+def id_key(ids: pl.Series) -> pl.Series:
+    """Ids as they are compared: in one Unicode form, and 7.0 as 7. Zeros in front and letter case count."""
+    if ids.dtype != pl.String:
+        return ids
+    if ids.str.len_bytes().sum() != ids.str.len_chars().sum():
+        ids = ids.str.normalize("NFC")
+    if ids.str.contains(".0", literal=True).any():
+        ids = ids.str.replace(r"^(-?(?:0|[1-9][0-9]*))\.0+$", "$1")
+    return ids
 
 
 def is_text(dtype: pl.DataType) -> bool:

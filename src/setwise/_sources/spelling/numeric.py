@@ -17,6 +17,7 @@ from setwise._sources.spelling.numbers import (
     is_text,
     missing_numbers,
     parse_numbers,
+    without_currency,
 )
 from setwise._sources.table import Place, Reading
 from setwise.errors import InputError
@@ -24,7 +25,7 @@ from setwise.errors import InputError
 # A number with a unit, a currency or a percent sign: not a category, and not safe to read.
 _DRESSED = (
     r"^(?:[-+(]?[$€£¥<>~≈]\s?-?[0-9][0-9.,]*\)?|[-+]?[0-9][0-9.,]*\s?[%€$£°]|[-+]?[0-9]+[.,][0-9]+\s?[A-Za-zµ°/]{1,5}"
-    r"|\([0-9][0-9.,]*\)|[0-9][0-9.,]*-)$"
+    r"|\(?[0-9][0-9.,]*\s?%?\)%?|[0-9][0-9.,]*\s?[CD]R)$"
 )
 # Looser forms, which codes take too: 12 kg, 5mg/dL, USD 30, but also 36 months and 12A.
 _NUMBER = r"[-+−]?[0-9](?:[0-9.,]|\s[0-9]{3})*"
@@ -105,6 +106,19 @@ class NumberReader:
             numeric |= parsed.comma.is_not_null()
         return numeric, parsed.text.is_not_null() & ~numeric
 
+    def readable(self, series: pl.Series) -> pl.Series:
+        """Return Float64 cells, with null for the user's markers and for what is no number."""
+        if is_text(series.dtype):
+            parsed = self._parsed(series)
+            numbers = parsed.comma if parsed.comma is not None and self.decimal_comma(series) else parsed.point
+        else:
+            numbers = series.cast(pl.Float64, strict=False)
+        marked = missing_numbers(self.reading)
+        return numbers.filter(~numbers.is_in(marked)) if marked else numbers
+
+    def currency(self, series: pl.Series) -> str:
+        return self._parsed(series).currency if is_text(series.dtype) else ""
+
     def _parsed(self, series: pl.Series) -> "_Parsed":
         cached = self._cache.get(series.name)
         if cached is None or cached[0] is not series:
@@ -151,13 +165,6 @@ class NumberReader:
             self.reading.findings.add("amounts_as_words", words.name, examples=amounts.head(3).to_list())
         return False
 
-    def doubt_codes(self, series: pl.Series) -> None:
-        """Warn of whole numbers with zeros in front, as postal codes have them. Hours and months have two digits."""
-        if series.dtype == pl.String and self._parsed(series).mark is None:
-            codes = series.filter(series.str.contains(r"^\s*0[0-9]{2,}\s*$"))
-            if len(codes):
-                self.reading.findings.add("leading_zeros", series.name, example=codes[0].strip())
-
     def _numbers(self, series: pl.Series, decimal_comma: bool, place: Place, cure: str) -> pl.Series:
         parsed = self._parsed(series)
         del self._cache[series.name]
@@ -173,7 +180,9 @@ class NumberReader:
     def _refuse(self, text: pl.Series, stray: pl.Series, decimal_comma: bool, place: Place, cure: str) -> NoReturn:
         row, count = int(stray.arg_true()[0]), int(stray.sum())
         cell = text[row]
-        if parse_numbers(text[row : row + 1], decimal_comma=not decimal_comma).count():
+        if without_currency(text[row : row + 1])[1]:
+            cure = "Give the column in one currency."
+        elif parse_numbers(text[row : row + 1], decimal_comma=not decimal_comma).count():
             cure = f"Use one decimal mark throughout, or pass --decimal-{'point' if decimal_comma else 'comma'}."
         else:
             cure = f"Write a bare number there, or pass --missing {shown(cell)} if it means missing{cure}."
@@ -197,6 +206,7 @@ class _Parsed:
     comma: pl.Series | None = None
     mark: bool | None = None  # True if more cells need a decimal comma, False if more need a point.
     ambiguous: str | None = None  # A cell that the two read differently.
+    currency: str = ""
 
     @property
     def count(self) -> int:
@@ -223,13 +233,17 @@ def _parse(series: pl.Series, reading: Reading) -> _Parsed:
         few = _parse(cells, reading)
         where = text.replace_strict(cells, pl.int_range(len(cells), eager=True), return_dtype=pl.Int64)
         comma = None if few.comma is None else few.comma.gather(where)
-        return _Parsed(few.text.gather(where), few.point.gather(where), comma, few.mark, few.ambiguous)
+        return _Parsed(few.text.gather(where), few.point.gather(where), comma, few.mark, few.ambiguous, few.currency)
     text = blank_missing(text, reading, MISSING_NUMBERS)
     point = parse_numbers(text, decimal_comma=False)
+    currency = ""
     if point.null_count() > text.null_count():
+        bare, currency = without_currency(text)
+        if bare is not text:
+            text, point = bare, parse_numbers(bare, decimal_comma=False)
         truth = text.str.to_lowercase().replace_strict(TRUTH, default=None, return_dtype=pl.Float64)
         either = point.fill_null(truth)
-        if either.null_count() == text.null_count() and either.drop_nulls().is_in([0.0, 1.0]).all():
+        if truth.count() and either.null_count() == text.null_count() and either.drop_nulls().is_in([0.0, 1.0]).all():
             reading.findings.add("yes_and_no", series.name)
             return _Parsed(text, either, either)
     if not point.count() and text.drop_nulls().head(1).str.contains(r"\d:\d\d|^P\d*D?T").any():
@@ -238,7 +252,7 @@ def _parse(series: pl.Series, reading: Reading) -> _Parsed:
             reading.findings.add("clock_times", series.name)
             return _Parsed(text, clock, clock)
     if not text.str.contains("[.,]").any():
-        return _Parsed(text, point)
+        return _Parsed(text, point, currency=currency)
     comma = parse_numbers(text, decimal_comma=True)
     only_point, only_comma = (
         (point.is_not_null() & comma.is_null()).sum(),
@@ -246,4 +260,4 @@ def _parse(series: pl.Series, reading: Reading) -> _Parsed:
     )
     differing = text.filter(point != comma)
     mark = None if only_point == only_comma == 0 else only_comma > only_point
-    return _Parsed(text, point, comma, mark, differing[0] if len(differing) else None)
+    return _Parsed(text, point, comma, mark, differing[0] if len(differing) else None, currency)

@@ -30,7 +30,9 @@ _OTHER_FORMATS = {
     rb"SQLite format 3": "an SQLite database",
     rb"\x80[\x02-\x05]": "a Python pickle",
     rb"RD[AX][23]\n|X\n\0\0\0": "an R data file",
-    rb"<stata_dta>": "a Stata file",
+    rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01\0": "a Stata file",
+    rb"\0{12}\xc2\xea\x81\x60|HEADER RECORD\*{3}": "a SAS file",
+    rb"(?s).{8}DUCK.\0\0\0": "a DuckDB database",
     rb"\$FL[23]@": "an SPSS file",
     rb"\x28\xb5\x2f\xfd": "packed with Zstandard",
     rb"7z\xbc\xaf|Rar!\x1a": "a 7z or RAR archive",
@@ -64,6 +66,8 @@ def read_text(path: Path, source: str, reading: Reading) -> bytes:
 def _refuse_other_formats(data: bytes, source: str) -> None:
     for start, name in _OTHER_FORMATS.items():
         if re.match(start, data[:16]):
+            if name.endswith("database"):
+                raise InputError(f"{source} is {name}. Give it as DATA with --entity, or save one table as Parquet.")
             raise InputError(
                 f"{source} is {name}, which setwise does not read. Save it as Parquet or CSV, "
                 "with one row per element and a column of set ids."
@@ -132,7 +136,8 @@ def decode(data: bytes, source: str, reading: Reading | None = None) -> str:
     if text is None:
         raise _not_text(data, source)
     if encoding not in (reading.encoding, "ascii", "utf-8", "utf-8-sig"):
-        reading.findings.add("encoding", source, name=encoding)
+        is_guess = not encoding.startswith("utf") and not usual
+        reading.findings.add("legacy_encoding" if is_guess else "encoding", source, name=encoding)
     return text.removeprefix("\ufeff")
 
 
