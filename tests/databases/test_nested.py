@@ -123,3 +123,10 @@ def test_a_stopped_or_empty_table_is_refused_unless_forced():
     assert not column(
         read(SHOP | {"items": SHOP["items"].clear()}, like=fitted, force=True), "count of items of orders"
     ).any()
+
+
+def test_a_cutoff_at_noon_sees_no_row_that_is_dated_only_by_that_day():
+    fitted, noon = read(SHOP, **CHURN), day(300.5)
+    more = SHOP["orders"].head(30).with_columns(pl.col("order_id") + 999, date=days([300] * 30))
+    other = SHOP | {"orders": pl.concat([SHOP["orders"], more])}
+    assert_same_sets(read(SHOP, like=fitted, cutoff=noon), read(other, like=fitted, cutoff=noon))

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from setwise._audit import snapshots
-from setwise._build.nested.database import NEVER, Database, at, numbers
+from setwise._build.nested.database import DAY, NEVER, Database, at, numbers
 from setwise._build.nested.ranges import Ranges
-from setwise._build.nested.summaries import DAY, labels_of
+from setwise._build.nested.summaries import labels_of
 from setwise._schema.nesting import Step, Window
 from setwise._schema.paths import features, has_time, is_usable, place, steps_down, steps_up
 

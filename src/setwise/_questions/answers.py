@@ -6,7 +6,7 @@ import duckdb
 import numpy as np
 import polars as pl
 
-from setwise._build.nested.database import ALWAYS, NEVER, Database, at
+from setwise._build.nested.database import ALWAYS, DAY, NEVER, Database, at
 from setwise._questions.chains import chain_to
 from setwise._questions.query import Query, mistake
 from setwise._schema.findings import Finding, Refusal
@@ -14,6 +14,8 @@ from setwise._schema.paths import has_time
 from setwise._sources.databases.duck import connect, fetch, identifier
 from setwise._sources.spelling import dates
 from setwise._sources.table import ROW
+
+_INSTANT = 1e-3  # Seconds. A row that is dated by day alone is known this long before midnight.
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +71,8 @@ def _seen(database: Database, table: str, query: Query, windows: Windows, hindsi
         reach = database.reach(chain)
         owners, times = reach.owners, database.event_times(table)
         known = times if hindsight else reach.times
+        if reach.by_day and not hindsight:
+            known = np.maximum(known, np.floor(known / DAY) * DAY + DAY - _INSTANT)
     else:
         owners, times = np.arange(frame.height), database.times(table)
         known = times

@@ -4,12 +4,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from setwise._build.nested.database import Database
+from setwise._build.nested.database import DAY, Database
 from setwise._schema.findings import Findings
 from setwise._schema.horizon import Horizon
 from setwise._sources.spelling import dates
 
-DAY = 86_400
 MOST_DEFAULT_CUTOFFS = 1_000
 _STRAYS = 0.001  # At most this share of a table's rows can be taken for wrongly dated.
 

@@ -166,6 +166,8 @@ def _question(flags: Any, lookup: Lookup) -> Question | None:
 def _check_links(database: Database, reading: Reading) -> None:
     """Say which rows cannot be used, and refuse a link that no row follows."""
     schema = database.schema
+    if schema.entity and not database.frames[schema.entity].height:
+        raise InputError(f"The table {shown(schema.entity)} has no rows, so there are no sets. Check --entity.")
     for name, table in schema.tables.items():
         for step in steps_up(schema, name):
             linked = database.is_linked(step)

@@ -23,7 +23,7 @@ class Link:
     refers: tuple[str, ...] = ()
 
 
-@record("table", "columns roles key links dated_by")
+@record("table", "columns roles key links dated_by by_day")
 @dataclass(frozen=True)
 class TableSchema:
     """One table of the source.
@@ -33,6 +33,7 @@ class TableSchema:
         roles: The parts that its columns play. ``roles.time`` places its rows in time.
         key: The columns that links to this table refer to.
         dated_by: For a table with no time of its own, the link to the rows whose times it takes.
+        by_day: Whether a database's table is dated by day alone, so that a row is known only when its day is over.
     """
 
     columns: tuple[Column, ...] = ()
@@ -40,6 +41,7 @@ class TableSchema:
     key: tuple[str, ...] = ()
     links: tuple[Link, ...] = ()
     dated_by: Link | None = None
+    by_day: bool = False
 
 
 @record("schema", "tables entity question horizon reading classes label_type keep left_out nesting")

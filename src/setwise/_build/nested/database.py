@@ -15,6 +15,7 @@ from setwise._sets import offsets_from_sizes
 from setwise._sources.spelling import dates
 
 ALWAYS, NEVER = -np.inf, np.inf  # The time of a row that has none, and of one whose dated owner is not there.
+DAY = 86_400.0
 _MOST_KEPT_ROWS = 20_000_000
 
 
@@ -25,6 +26,11 @@ class Reach:
     owners: np.ndarray
     times: np.ndarray
     n_owners: int
+    by_day: bool  # Whether some table on the way is dated by day alone.
+
+    def limits(self, cutoffs: np.ndarray) -> np.ndarray:
+        """Return the times before which rows are known at these cutoffs. A day that has begun may hold later rows."""
+        return np.floor(cutoffs / DAY) * DAY if self.by_day else cutoffs
 
     @cached_property
     def order(self) -> np.ndarray:
@@ -115,7 +121,8 @@ class Database:
         for step in reversed(chain[:-1]):
             times = np.maximum(times, at(self.event_times(step.table), owners, NEVER))
             owners = at(self.parents(step), owners, -1)
-        return Reach(owners, times, self.frames[chain[0].parent].height)
+        by_day = any(self.schema.tables[step.table].by_day for step in chain)
+        return Reach(owners, times, self.frames[chain[0].parent].height, by_day)
 
     def first_seen(self, table: str) -> np.ndarray:
         """Return each row's time or, if it has none, that of the first dated row that links to it, or `NEVER`."""

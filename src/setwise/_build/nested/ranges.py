@@ -64,7 +64,8 @@ class Ranges:
         self.starts = offsets[index]
         ends = np.append(offsets[1:], offsets[-1])[index]
         # Without a cutoff, a row whose time is unknown counts too, as the latest.
-        self.stops = np.where(cutoffs == NEVER, ends, _first_from(self.times, self.starts, ends, cutoffs))
+        known = _first_from(self.times, self.starts, ends, reach.limits(cutoffs))
+        self.stops = np.where(cutoffs == NEVER, ends, known)
         self.filled = self.stops > self.starts
         self._same_owner = np.ones(len(self.rows))
         self._same_owner[offsets[offsets < len(self.rows)]] = 0

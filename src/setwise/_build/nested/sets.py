@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from setwise._build.nested.database import NEVER, Database, at
+from setwise._build.nested.database import DAY, NEVER, Database, at
 from setwise._build.nested.names import Namer
 from setwise._build.nested.ranges import Ranges
-from setwise._build.nested.summaries import DAY, Subjects, is_seen, summarise
+from setwise._build.nested.summaries import Subjects, is_seen, summarise
 from setwise._schema.columns import Column, Roles
 from setwise._schema.nesting import Block, Nesting, Recent, Window
 from setwise._sets import Rows, Sets, offsets_from_sizes

@@ -7,12 +7,11 @@ from itertools import groupby
 import numpy as np
 import polars as pl
 
-from setwise._build.nested.database import NEVER, Database, at, numbers
+from setwise._build.nested.database import DAY, NEVER, Database, at, numbers
 from setwise._build.nested.ranges import Ranges
 from setwise._schema.columns import Column
 from setwise._schema.nesting import UP, Block, Measure, Step, Summary, Window
 
-DAY = 86_400.0
 _LARGEST = float(np.finfo(np.float32).max)
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from setwise._build.nested.database import NEVER, Database, at, numbers
+from setwise._build.nested.database import DAY, NEVER, Database, at, numbers
 from setwise._infer.database.stated import Stated
 from setwise._infer.database.words import words_of
 from setwise._schema.columns import Roles
@@ -28,6 +28,7 @@ def with_times(database: Database, stated: Stated, findings: Findings) -> Schema
         name: replace(table, roles=Roles(time=_own_time(database, name, stated, findings)))
         for name, table in schema.tables.items()
     }
+    tables = {name: replace(table, by_day=_is_by_day(database, name, table.roles)) for name, table in tables.items()}
     schema = replace(schema, tables=tables)
     waiting = [name for name in tables if not has_time(schema, name)]
     while waiting:
@@ -62,6 +63,12 @@ def _own_time(database: Database, table: str, stated: Stated, findings: Findings
     return chosen[0]
 
 
+def _is_by_day(database: Database, table: str, roles: Roles) -> bool:
+    if roles.time is None or not database.frames[table][roles.time].dtype.is_temporal():
+        return False
+    return not np.nan_to_num(numbers(database.frames[table][roles.time]) % DAY).any()
+
+
 def _is_plain(column: str, table: str) -> bool:
     """Whether a name says only that this is the row's date, as ``order_date`` and ``ordered_at`` do in ``orders``."""
     subject = words_of(table)
@@ -86,7 +93,7 @@ def _dated_by_owner(database: Database, table: str, findings: Findings) -> Schem
     is_latest = (times == times.max(0)) & np.isfinite(times)
     owner = steps[int(is_latest.sum(1).argmax())]
     findings.add("time_inherited", table, link=place(table, *owner.columns), parent=owner.parent)
-    dated = replace(schema.tables[table], dated_by=link_of(schema, owner))
+    dated = replace(schema.tables[table], dated_by=link_of(schema, owner), by_day=schema.tables[owner.parent].by_day)
     return replace(schema, tables=schema.tables | {table: dated})
 
 
