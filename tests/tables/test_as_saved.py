@@ -167,6 +167,11 @@ def test_dates_in_an_index_are_a_column(tmp_path):
         assert read_sets(source).values[:, 0].tolist() == [utc(2024, 1, 30), utc(2024, 1, 31)]
 
 
+def test_a_spreadsheets_day_numbers_and_errors(write):
+    sets = read_sets(write("set_id,Order date,pay,x\na,45322,45322,#DIV/0!\nb,45323,45323,1.5\n"))
+    np.testing.assert_array_equal(sets.values[0], [utc(2024, 1, 31), 45322, np.nan])
+
+
 def test_a_zone_that_is_an_offset(tmp_path):
     moment = pd.Timestamp("2024-01-31 12:00+05:45")
     pd.DataFrame({"set_id": [1], "at": [moment]}).to_parquet(tmp_path / "t.parquet")

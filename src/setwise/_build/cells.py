@@ -23,7 +23,7 @@ from setwise._sources.table import Place, Reading, Table
 from setwise.errors import InputError
 
 _SAMPLE_CELLS = 200
-_SERIALS, _SERIAL_OF_1970 = (30_000, 70_000), 25_569  # The day numbers of spreadsheets, from 1982 to 2091.
+SERIALS, _SERIAL_OF_1970 = (30_000, 70_000), 25_569  # The day numbers of spreadsheets, from 1982 to 2091.
 _SHARE_OF_DATES = 0.8  # Above this, the other cells of a column are mistakes.
 
 
@@ -150,7 +150,7 @@ class CellReader:
             return dates.seconds(series)
         text = self.dates_text(series)
         found = dates.parse_dates(text, spelling)
-        if not found.count() and (days := text.cast(pl.Float64, strict=False)).is_between(*_SERIALS).all():
+        if not found.count() and (days := text.cast(pl.Float64, strict=False)).is_between(*SERIALS).all():
             if days.count():
                 self.reading.findings.add("spreadsheet_days", series.name)
             found = ((days - _SERIAL_OF_1970) * 86400).round(3)

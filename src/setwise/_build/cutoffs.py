@@ -45,7 +45,11 @@ def read_cutoffs(given: Any, n_sets: int, time: Column, holder: Scan) -> np.ndar
         if time.kind == "date":
             spelling = reader.spelling(given, time)
             if not reader.reading.date_format and dates.day_first(given) is None and dates.first_ambiguous(given):
-                reader.reading.findings.add("order_of_cutoff", cutoff=dates.first_ambiguous(given), first="day" if spelling.day_first else "month")
+                reader.reading.findings.add(
+                    "order_of_cutoff",
+                    cutoff=dates.first_ambiguous(given),
+                    first="day" if spelling.day_first else "month",
+                )
             cutoffs = reader.dates(given, spelling, place)
         else:
             cutoffs = as_numbers(given, reader.numbers, place, f", or --dates {shown(time.name)} if that holds dates")
@@ -131,11 +135,7 @@ def _lie_far_past(cutoffs: np.ndarray, times: np.ndarray, time: Column) -> bool:
 
 def _sort_rows(sets: Sets, keys: np.ndarray, *more: np.ndarray) -> int:
     """Order each set's rows by ``keys``, some sets at a time. Returns the number of NaN keys, which come last."""
-    arrays = [
-        each
-        for each in (*vars(sets._stored).values(), *more)
-        if each is not None
-    ]
+    arrays = [each for each in (*vars(sets._stored).values(), *more) if each is not None]
     step, offsets, missing = max(limits.BATCH_CELLS // max(len(sets.columns), 8), 1), sets.offsets, 0
     edges = np.unique([*np.searchsorted(offsets, np.arange(0, offsets[-1], step)), len(sets)]).tolist()
     for first, last in zip(edges, edges[1:], strict=False):  # noqa: RUF007

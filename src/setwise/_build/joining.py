@@ -77,7 +77,14 @@ def _candidates(
     keys = {part: join_keys(ids) for part, ids in own.items()}
     for part in list(keys)[1:]:
         if len(near := near_misses(keys[part], keys[main])):
-            reading.findings.add("nearly_joined", part.table.source, count=len(near), example=near["theirs"][0], example_ours=near["ours"][0], main=main.table.source)
+            reading.findings.add(
+                "nearly_joined",
+                part.table.source,
+                count=len(near),
+                example=near["theirs"][0],
+                example_ours=near["ours"][0],
+                main=main.table.source,
+            )
     snapshots = outer is not None and outer.ids.width > width
     # Under cutoffs the targets give the order, which later rows of the log then cannot change.
     sources = [outer, main] if outer and timed else [main, *filter(None, [outer])]
@@ -120,7 +127,13 @@ def _kept(
         if not (in_main & in_outer).any() and outer is not None and main.selection.known is None:
             raise _no_match(outer, main)
         if len(lost := np.flatnonzero(in_outer & ~in_main)) and outer is not None:
-            reading.findings.add("ids_without_file", outer.table.source, count=len(lost), example=", ".join(ids.row(int(lost[0]))), main=main.table.source)
+            reading.findings.add(
+                "ids_without_file",
+                outer.table.source,
+                count=len(lost),
+                example=", ".join(ids.row(int(lost[0]))),
+                main=main.table.source,
+            )
         kept = in_main.copy()
     elif "cutoff" in holders:
         kept = in_main | (rows[holders["cutoff"]] >= 0)
@@ -178,9 +191,7 @@ def _no_match(part: Scan, main: Scan) -> InputError:
     )
 
 
-def _count_matches(
-    further: list[Scan], rows: dict[Scan, np.ndarray], main: Scan, reading: Reading
-) -> None:
+def _count_matches(further: list[Scan], rows: dict[Scan, np.ndarray], main: Scan, reading: Reading) -> None:
     for part in further:
         if main.selection.known is None and not ((rows[part] >= 0) & (rows[main] >= 0)).any():
             raise _no_match(part, main)
@@ -188,4 +199,9 @@ def _count_matches(
         reading.findings.add("joined", part.table.source, table=part.selection.name, ids=len(part.ids), matched=matched)
         if count := len(part.ids) - matched:
             is_few = main.selection.known is None and matched * 2 < len(np.unique(rows[main]))
-            reading.findings.add("mostly_unmatched_ids" if is_few else "unmatched_ids", part.table.source, count=count, total=len(part.ids))
+            reading.findings.add(
+                "mostly_unmatched_ids" if is_few else "unmatched_ids",
+                part.table.source,
+                count=count,
+                total=len(part.ids),
+            )

@@ -120,6 +120,7 @@ def _row_target(scan: Scan, name: str) -> Conversion:
     pairs = pl.DataFrame({"cell": cells, "code": codes.cast(pl.Float64)}).drop_nulls().unique("cell")
     return Conversion(Column(name, "categorical", classes), codes=(pairs["cell"], pairs["code"]))
 
+
 def _decoded(scan: Scan, codes: np.ndarray, block: dict[str, Conversion]) -> np.ndarray:
     """Row targets as numbers, or as text with None where they are unknown."""
     conversions = list(block.values())
@@ -132,6 +133,7 @@ def _decoded(scan: Scan, codes: np.ndarray, block: dict[str, Conversion]) -> np.
     elif not scan.table.streamed:
         codes = whole_if_possible(codes)
     return codes[:, 0] if len(conversions) == 1 else codes
+
 
 def _numbers(scan: Scan, series: pl.Series, conversion: Conversion, place: Place, role: str) -> pl.Series:
     roles = scan.selection.roles
@@ -147,4 +149,3 @@ def _numbers(scan: Scan, series: pl.Series, conversion: Conversion, place: Place
             "negative, pass --sample-weight."
         )
     return cells
-

@@ -1,10 +1,11 @@
 """Deciding what each column holds: by a flag, by what its file declares, or by asking each kind about its cells."""
 
+import re
 from dataclasses import replace
 
 import polars as pl
 
-from setwise._build.cells import CellReader, sample_of
+from setwise._build.cells import SERIALS, CellReader, sample_of
 from setwise._build.scan import Scan
 from setwise._build.selection import UNDECIDED, Selection
 from setwise._columns.kind import ColumnKind, Evidence
@@ -118,7 +119,7 @@ def _evidence(series: pl.Series, counts: pl.Series | None, reader: CellReader) -
     n_cells = series.count() if counts is None else int(counts.filter(series.is_not_null()).sum())
     if is_text(series.dtype) and series.dtype != pl.String:
         return Evidence("categories", series, n_cells)
-    if reader.has_dates(series):
+    if reader.has_dates(series) or _are_numbered_days(series):
         return Evidence("dates", series, n_cells)
     may_be_numbers = series.dtype == pl.String and name not in reader.table.strings
     if may_be_numbers and (code := _code_in(series, reader)):
@@ -130,6 +131,14 @@ def _evidence(series: pl.Series, counts: pl.Series | None, reader: CellReader) -
     if cell := dates.resembling_dates(evidence.sample):
         reader.reading.findings.add("unread_dates", name, example=cell)
     return evidence
+
+
+def _are_numbered_days(series: pl.Series) -> bool:
+    """Whether a column is called a date, and has the day numbers of a spreadsheet that lost its cell format."""
+    if not re.search(r"(?i:(?:^|[^a-z])date)$|[a-z]Date$", series.name):
+        return False
+    cells = as_text(series).drop_nulls()
+    return len(cells) > 0 and cells.cast(pl.Float64, strict=False).fill_null(0).is_between(*SERIALS).all()
 
 
 def _code_in(series: pl.Series, reader: CellReader) -> str | None:

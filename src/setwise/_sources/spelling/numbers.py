@@ -13,6 +13,7 @@ from setwise._sources.table import Reading
 MISSING_NUMBERS = (
     *dict.fromkeys(word.lower() for word in MISSING_CATEGORIES),
     *("-nan", "n.a.", "n.a", "#na", "#n/a n/a", "nil", "missing", "-", "--", "–", "—", ".", "(blank)", "(null)"),
+    *("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
 )
 TRUTH = {"true": 1, "yes": 1, "false": 0, "no": 0}
 
