@@ -226,8 +226,8 @@ def _from_pandas(frame: Any, source: str) -> pl.DataFrame:
     frame = frame.to_frame() if frame.ndim == 1 else frame
     is_dated = [str(frame.index.get_level_values(k).dtype).startswith(_DATED) for k in range(frame.index.nlevels)]
     if any(is_dated):
-        names = zip(frame.index.names, is_dated, strict=True)
-        frame = frame.rename_axis(index=["index" if dated and name is None else name for name, dated in names])
+        pairs = zip(frame.index.names, is_dated, strict=True)
+        frame = frame.rename_axis(index=["index" if dated and name is None else name for name, dated in pairs])
     if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
         frame = frame.reset_index(level=levels)
     # Among columns with several levels of names, pandas calls a plain one ("customer", "").

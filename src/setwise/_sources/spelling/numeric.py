@@ -50,7 +50,7 @@ class NumberReader:
     @property
     def has_decimal_commas(self) -> bool:
         given = self.reading.decimal_comma
-        return (self._marks or {self._usual}) == {True} if given is None else given
+        return (self._marks or {bool(self._usual)}) == {True} if given is None else given
 
     def survey(self, series: pl.Series) -> None:
         """Take a column's evidence on the decimal mark. Survey every column before deciding any."""

@@ -136,7 +136,7 @@ def decode(data: bytes, source: str, reading: Reading | None = None) -> str:
     if text is None:
         raise _not_text(data, source)
     if encoding not in (reading.encoding, "ascii", "utf-8", "utf-8-sig"):
-        is_guess = not encoding.startswith("utf") and not usual
+        is_guess = not str(encoding).startswith("utf") and not usual
         reading.findings.add("legacy_encoding" if is_guess else "encoding", source, name=encoding)
     return text.removeprefix("\ufeff")
 

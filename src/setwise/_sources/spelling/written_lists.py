@@ -43,7 +43,7 @@ def with_written_lists(table: Table, reading: Reading) -> Table:
         limits.check_unpacked(sum(int(each.estimated_size()) for each in frames), table.source)
     frame = pl.concat(frames)
     rows = frame[ROW] if ROW in frame else range(len(frame))
-    ids = [found for name in reading.expected or USUAL_SETS if (found := finder.get(name))]
+    ids = list(filter(None, map(finder.get, reading.expected or USUAL_SETS)))
     has_elements_as_rows = bool(ids) and frame.select(ids).is_duplicated().any()
     found = []
     for name in names:
