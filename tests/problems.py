@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from setwise import SetClassifier, SetRegressor, read_sets
+from setwise._search.portfolio import FIXED
 from setwise._tasks.classification import Classification
 from setwise._tasks.regression import Regression
 from setwise._tasks.task import WeightedTargets
@@ -17,6 +18,12 @@ def truth_of(y, weights=None, groups=None):
 
 
 QUICK = {"members": 1, "epochs": 3, "verbose": False}
+
+
+def quick(model, **options):
+    """The options of a quick fit. Only networks have epochs."""
+    options = QUICK | options | {"model": model}
+    return options | {"epochs": None} if model in FIXED else options
 
 
 def mixed_frame(n_sets=60, seed=0):
@@ -50,4 +57,4 @@ def mixed_sets(target="label", frame=None, **roles):
 
 def quick_fit(sets, model="auto", **options):
     kind = SetClassifier if sets.target.dtype.kind != "f" else SetRegressor
-    return kind(model, **QUICK | options).fit(sets)
+    return kind(**quick(model, **options)).fit(sets)

@@ -127,7 +127,7 @@ def test_bad_requests_get_one_message_before_any_training(arguments, words, cli,
 
 def test_a_full_disk_leaves_the_earlier_files_whole(cli, folder, monkeypatch):
     commands = [
-        ["fit", "data.csv", *LABEL, "-o", "model", "--model", "linear", *QUICK],
+        ["fit", "data.csv", *LABEL, "-o", "model", "--model", "linear", "--members", "1"],
         ["predict", "model", "data.csv", "-o", "out.csv"],
     ]
     assert [cli(*command).status for command in commands] == [0, 0]

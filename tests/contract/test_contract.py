@@ -11,6 +11,7 @@ from setwise import SetClassifier, SetRegressor, load, read_sets
 from setwise._columns.registry import KINDS
 from setwise._learners.registry import LEARNERS
 from setwise._model.export.inputs import feeds
+from setwise._search.portfolio import FIXED
 from setwise._sets import offsets_from_sizes
 from setwise._tasks.registry import TASKS
 from setwise.errors import InputError
@@ -96,7 +97,9 @@ def test_contract(name, task, tmp_path, monkeypatch):
     for baseline in {"linear", "trees"} - {name}:
         monkeypatch.setitem(LEARNERS, baseline, LEARNERS["constant"])
     chosen = {"integer": True} if name == "integer" else {"model": name}
-    estimator = estimator(members=1, epochs=8, threads=1, verbose=False, **chosen, **options)
+    estimator = estimator(
+        members=1, epochs=None if name in (*FIXED, "constant") else 8, threads=1, verbose=False, **chosen, **options
+    )
     if name in ("measure", "integer") and per_element:
         with pytest.raises(InputError, match="not for each row"):
             estimator.fit(sets)

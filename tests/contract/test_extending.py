@@ -26,7 +26,7 @@ def test_a_toy_kind_and_a_toy_learner_fit_store_and_export(model, least, tmp_pat
         Sets.from_list(degrees, columns=(Column("wind", meaning="angle"),)),
         np.cos(np.radians(degrees)).mean((1, 2)),
     )
-    estimator = SetRegressor(model, members=1, epochs=3, threads=1, verbose=False)
+    estimator = SetRegressor(model, members=1, epochs=3 if model == "deepsets" else None, threads=1, verbose=False)
     with pytest.raises(InputError, match="must be one of|unknown kind 'angle'"):
         estimator.fit(sets, y)
     monkeypatch.setattr(features, "KINDS", [*KINDS, Angle])
@@ -34,7 +34,7 @@ def test_a_toy_kind_and_a_toy_learner_fit_store_and_export(model, least, tmp_pat
     assert estimator.fit(sets, y).score(sets, y) > least
     estimator.save(tmp_path / "model")
     turned = Sets.from_list(degrees + 720, columns=sets.columns)
-    np.testing.assert_allclose(load(tmp_path / "model").predict(turned), estimator.predict(sets), atol=1e-5)
+    np.testing.assert_allclose(load(tmp_path / "model").predict(turned, force=True), estimator.predict(sets), atol=1e-5)
     assert load(tmp_path / "model").export(tmp_path / "model.onnx").largest_difference < 1e-4
 
 
@@ -46,7 +46,8 @@ def test_every_learner_takes_a_toy_task(model, cli, tmp_path, monkeypatch):
     grades = random.integers(4, size=120).repeat(3)
     rows = np.column_stack([np.arange(120).repeat(3), grades + random.normal(0, 0.2, 360), grades])
     np.savetxt("data.csv", rows, "%g", ",", header="id,x,grade", comments="")
-    flags = ["--integer"] if model == "integer" else ["--model", model, "--epochs", 30]
+    flags = ["--integer"] if model == "integer" else ["--model", model]
+    flags += ["--epochs", 30] if model == "deepsets" else []
     flags += ["--report", "fit.html"] if model == "trees" else []
     flags += ["--set", "id", "--target", "grade", "--task", "grades", "--members", 1, "--threads", 1]
     scores = cli("fit", "data.csv", "-o", "model", *flags, "--json").json["scores"]

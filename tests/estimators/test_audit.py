@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from setwise import SetClassifier, SetRegressor, Sets, read_sets
-from setwise._audit.copies import with_copies_together
+from setwise._audit.copies import Signatures, with_copies_together
 from setwise._reports.verdict import _verdict
 from setwise._tasks.metrics import Score
 from setwise._tasks.targets import by_id
@@ -67,7 +67,7 @@ def test_copies_share_a_fold_whatever_their_order_names_and_numbers(original, ti
 def test_sets_that_are_equal_by_nature_raise_no_warning_and_leave_the_folds_even(size, values):
     cells = np.random.default_rng(0).integers(values, size=(600, size, 1)) * 1.0
     sets = Sets.from_list(cells, target=(cells.sum((1, 2)) % 2).astype(int))
-    groups, findings = with_copies_together(sets, np.arange(600), sets.target)
+    groups, findings = with_copies_together(Signatures(sets), np.arange(600), sets.target)
     assert all(each.code == "equal_sets" for each in findings) and np.bincount(groups).max() <= 12
 
 
@@ -86,21 +86,23 @@ def test_a_finding_is_told_once_on_every_path(cli):
         assert [sum(words in each for each in texts) for texts in (stored, *heard)] == [1, 1, 1]
 
 
-def test_validation_sets_that_share_groups_copies_or_ids_are_optimistic(cli):
+def test_validation_sets_that_share_groups_copies_or_ids_are_left_out_or_refused(cli):
     first, second = (noise(seed=seed).with_columns(site=pl.col("set_id") % 10) for seed in (0, 1))
     first.write_csv("a.csv"), second.write_csv("b.csv")
-    assert not cli("fit", "a.csv", "--validation", "b.csv", *FLAGS, "--json").json["optimistic"]
-    assert cli("fit", "a.csv", "--validation", "b.csv", "--group", "site", *FLAGS, "--json").json["optimistic"]
+    assert cli("fit", "a.csv", "--validation", "b.csv", *FLAGS, "--json").json["sets"] == 60
+    refused = cli("fit", "a.csv", "--validation", "b.csv", "--group", "site", *FLAGS)
+    assert refused.status == 2 and "belong to groups" in " ".join(refused.err.split())
 
-    def optimistic(training, validation, **options):
-        return SetClassifier(**QUICK, **options).fit(training, validation=validation).summary_.optimistic
+    def n_scored(training, validation, **options):
+        return SetClassifier(**QUICK, **options).fit(training, validation=validation).summary_.n_sets
 
+    assert n_scored(first, second.with_columns(pl.col("site") + 5), group="site") == 30
     words = {"note": pl.col("x").cast(str) + " is what the dial showed today"}
     some = pl.concat([first[:40], second[40:]]).with_columns(**words).reverse().with_row_index("row", 240)
-    assert optimistic(first.with_columns(**words).with_row_index("row"), some)
+    assert n_scored(first.with_columns(**words).with_row_index("row"), some) == 50
     people = {"people": pl.DataFrame({"set_id": range(120), "age": np.sin(np.arange(120))})}
-    assert optimistic(first, second, tables=people)
-    assert not optimistic(first, second.with_columns(pl.col("set_id") + 60), tables=people)
+    assert n_scored(first, second.with_columns(pl.col("set_id") + 40), tables=people) == 40
+    assert n_scored(first, second.with_columns(pl.col("set_id") + 60), tables=people) == 60
 
 
 def test_evaluate_draws_whole_groups(cli):
@@ -133,11 +135,6 @@ def test_a_lead_within_noise_is_a_tie():
     assert "model wins" in _verdict(Score(0.013, 0.004), "trees", "auc", 1.96)
 
 
-def test_counts_get_advice(cli):
-    noise(100).with_columns(target=(pl.col("set_id") % 10 - 6).clip(0)).write_csv("data.csv")
-    assert "--task regression" in " ".join(cli("fit", "data.csv", *FLAGS).err.split())
-
-
 @pytest.mark.parametrize(
     ("ids", "index"),
     [
@@ -164,8 +161,8 @@ def test_indexes_of_several_levels_of_positions_and_of_other_ids():
     timed = read_sets(log, set="id", time="day", targets=cutoffs, cutoff="when")
     assert by_id(cutoffs[::-1].set_index(["id", "when"])["target"], timed, "y").tolist() == [0, 1]
     sets = read_sets(pd.DataFrame({"id": [1, 2, 0], "x": 1.0}), set="id")
-    with pytest.warns(SetwiseWarning, match="by position"):
-        assert by_id(pd.Series([5, 6, 7]), sets, "y").tolist() == [5, 6, 7]
+    with pytest.raises(InputError, match="by position"):
+        by_id(pd.Series([5, 6, 7]), sets, "y")
     with pytest.raises(InputError, match="lacks the id '0'"):
         by_id(pd.Series([5, 6, 7], pd.Index([1, 2, 3], name="id")), sets, "y")
 

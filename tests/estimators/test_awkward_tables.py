@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
-from problems import QUICK, mixed_frame, mixed_sets, quick_fit, truth_of
+from problems import QUICK, mixed_frame, mixed_sets, quick, quick_fit, truth_of
 from sklearn.metrics import f1_score
 
 from setwise import SetClassifier, SetRegressor, Sets, read_sets
@@ -31,7 +31,7 @@ def shifted(y, shift=1.0, seed=0):
 def test_f1_is_about_one_or_yes_and_otherwise_the_rarer_class(rare, common, positive):
     is_rare = np.arange(200) % 8 == 0
     sets, y = shifted(is_rare), np.where(is_rare, rare, common)
-    model = SetClassifier("linear", metric="f1", **QUICK).fit(sets, y).model_
+    model = SetClassifier(metric="f1", **quick("linear")).fit(sets, y).model_
     result = model.evaluate(sets, y)
     assert result.table()[0][1] == f"f1 of {positive}"
     assert result.scores["model"]["f1"].value == pytest.approx(f1_score(y, model.predict(sets), pos_label=positive))
@@ -45,17 +45,17 @@ def test_folds_with_different_class_shares_leave_a_constant_at_one_half():
     assert "within noise" in summary.verdict
 
 
-def test_validation_sets_that_repeat_training_sets_or_groups_are_called_optimistic():
+def test_validation_sets_that_repeat_training_sets_or_groups_are_refused():
     sets = planted("noise", 120)
     grouped = replace(sets, groups=np.arange(120) % 10)
     for training, validation in ((sets, sets[:40]), (grouped[:80], grouped[80:])):
-        summary = SetRegressor("linear", **QUICK).fit(training, validation=validation).summary_
-        assert summary.optimistic and "optimistic" in summary.method
+        with pytest.raises(InputError, match="too good"):
+            SetRegressor(**quick("linear")).fit(training, validation=validation)
 
 
 def test_one_held_out_group_names_no_winner_and_the_largest_is_not_held_out_first():
     groups = np.maximum(np.arange(120), 115)
-    summary = SetRegressor("linear", **QUICK).fit(planted("mean", 120), groups=groups).summary_
+    summary = SetRegressor(**quick("linear")).fit(planted("mean", 120), groups=groups).summary_
     assert summary.n_sets == 1 and "too few" in summary.verdict
     y = (np.arange(120) == 60).astype(int)
     assert assign_folds(truth_of(y), 5, 0)[60] == 0
@@ -66,7 +66,7 @@ def test_one_held_out_group_names_no_winner_and_the_largest_is_not_held_out_firs
 def test_the_targets_units_do_not_matter(model, offset, scale):
     sets = planted("soft_max", 200)
     plain, moved = (
-        SetRegressor(model, **QUICK).fit(sets, y).score(sets, y) for y in (sets.target, offset + scale * sets.target)
+        SetRegressor(**quick(model)).fit(sets, y).score(sets, y) for y in (sets.target, offset + scale * sets.target)
     )
     assert moved == pytest.approx(plain, abs=0.01)
 
@@ -108,7 +108,7 @@ def test_targets_are_matched_by_name_and_a_foreign_target_by_none():
     assert model.summary.metric == "r2"
     assert model.evaluate(mixed_sets("third,total")) == model.evaluate(mixed_frame())
     sets = mixed_sets("total")
-    assert SetRegressor("linear", **QUICK).fit(sets, -sets.target).model_.roles.target == ()
+    assert SetRegressor(**quick("linear")).fit(sets, -sets.target).model_.roles.target == ()
 
 
 def test_balanced_classes_are_judged_by_balanced_accuracy():
@@ -133,7 +133,7 @@ def test_dropped_weights_and_unknown_labels_are_warned_of():
 def test_a_model_fitted_on_arrays_serves_the_command_line(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     sets = planted("mean", 50)
-    model = SetRegressor("linear", **QUICK).fit(list(sets), sets.target)
+    model = SetRegressor(**quick("linear")).fit(list(sets), sets.target)
     model.save("model")
     cli("example", "mean", "-o", "data.csv", "--sets", 50)
     assert cli("predict", "model", "data.csv", "--ignore", "target", "-o", "out.csv").status == 0

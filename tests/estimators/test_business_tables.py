@@ -148,7 +148,7 @@ def test_commands_take_tables_and_cutoffs(cli):
         frame.write_csv(f"{name}.csv")
     data = "log.csv --set customer --time date --table people.csv --targets old.csv --cutoff cutoff --target spend"
     fit = f"fit {data} {FLAGS} --validation log.csv --json --validation-targets".split()
-    assert cli(*fit, "old.csv").json["optimistic"]
+    assert "too good" in " ".join(cli(*fit, "old.csv").err.split())
     stopped, fitted = cli(*fit, "new.csv", "--time-limit", 0).json, cli(*fit, "new.csv", "--resume").json
     assert fitted["complete"] and not fitted["optimistic"] and not stopped["complete"]
     scored = cli(*shlex.split("evaluate model log.csv --table people.csv --targets new.csv --json")).json

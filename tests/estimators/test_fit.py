@@ -5,7 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 import torch
-from problems import QUICK, mixed_sets, quick_fit, truth_of
+from problems import QUICK, mixed_sets, quick, quick_fit, truth_of
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.linear_model import Ridge
 
@@ -28,7 +28,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::setwise.errors.SetwiseWarning")
 def r2(name, model, train=600, **options):
     sets = planted(name, train + 300, sizes=(4, 10), noise=0)
     test = sets[train:]
-    return SetRegressor(model, **QUICK | options).fit(sets[:train]).score(test, test.target)
+    return SetRegressor(**quick(model, **options)).fit(sets[:train]).score(test, test.target)
 
 
 @pytest.mark.parametrize("model", ["deepsets", "pairwise", "attention", "measure", "linear", "trees"])
@@ -112,19 +112,19 @@ def test_groups_stay_together_so_memorising_them_earns_nothing():
 def test_validation_sets_are_scored_and_never_trained_on():
     sets = mixed_sets()
     flipped = np.where(sets.target[40:] == "low", "high", "low")
-    model = SetClassifier("linear", **QUICK).fit(sets[:40], validation=(sets[40:], flipped))
+    model = SetClassifier(**quick("linear")).fit(sets[:40], validation=(sets[40:], flipped))
     assert (model.summary_.n_sets, model.summary_.optimistic) == (20, False)
     assert model.summary_.scores["model"]["accuracy"].value < 0.2 < 0.8 < model.score(sets[40:], sets.target[40:])
     one_group = replace(sets[40:], groups=np.zeros(20))
-    assert "optimistic" in SetClassifier("linear", **QUICK).fit(sets[:40], validation=one_group).summary_.method
+    assert "optimistic" in SetClassifier(**quick("linear")).fit(sets[:40], validation=one_group).summary_.method
 
 
 @pytest.mark.parametrize("model", ["deepsets", "linear", "trees"])
 def test_sample_and_class_weights_move_the_probabilities(model):
     sets, y = Sets.from_list([[[1.0]]] * 200), np.arange(200) % 2
-    options = QUICK | {"epochs": 20}
-    by_class = SetClassifier(model, class_weight={1: 4}, **options).fit(sets, y)
-    by_sample = SetClassifier(model, **options).fit(sets, y, sample_weight=1 + 3 * y)
+    options = quick(model, epochs=20)
+    by_class = SetClassifier(class_weight={1: 4}, **options).fit(sets, y)
+    by_sample = SetClassifier(**options).fit(sets, y, sample_weight=1 + 3 * y)
     for fitted in (by_class, by_sample):
         assert fitted.predict_proba(sets[:1])[0, 1] == pytest.approx(0.8, abs=0.04)
 
@@ -294,6 +294,6 @@ def test_the_task_follows_from_the_target(target, metric, task):
 
 
 def test_there_are_no_more_splits_than_periods():
-    sets = Sets.from_list(np.arange(30.0).reshape(30, 1, 1), cutoffs=np.repeat([1.0, 2.0, 3.0], 10))
-    splits = make_problem(sets, np.arange(30.0), "regression", 0).splits(5)
+    sets = Sets.from_list(np.cos(np.arange(30.0)).reshape(30, 1, 1), cutoffs=np.repeat([1.0, 2.0, 3.0], 10))
+    splits = make_problem(sets, np.sin(np.arange(30.0)), "regression", 0).splits(5)
     assert [(each.train.tolist(), each.held_out.tolist()) for each in splits] == [([*range(20)], [*range(20, 30)])]

@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 import polars as pl
 import pytest
-from problems import QUICK, mixed_frame
+from problems import mixed_frame, quick
 from scipy.sparse import csr_array, random_array
 from sklearn.linear_model import Ridge
 
@@ -24,7 +24,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::setwise.errors.SetwiseWarning")
 
 def fresh_score(name, sets, train, **options):
     kind = SetRegressor if sets.target.dtype.kind == "f" else SetClassifier
-    return kind(name, **QUICK | options).fit(sets[:train]).score(sets[train:])
+    return kind(**quick(name, **options)).fit(sets[:train]).score(sets[train:])
 
 
 def test_tokens_find_a_word_among_many():
@@ -52,7 +52,8 @@ def test_the_kernel_tells_distributions_with_equal_moments_apart():
     assert fresh_score("kernel", sets, 120) > 0.95 and fresh_score("linear", sets, 120) < 0.9
 
 
-def test_with_every_row_a_landmark_the_features_give_the_exact_kernel():
+def test_with_every_row_a_landmark_the_features_give_the_exact_kernel(monkeypatch):
+    monkeypatch.setattr(kernel, "_SEVERAL", 1)
     random = np.random.default_rng(0)
     sets = Sets.from_list(random.normal(size=(12, 3, 4)), target=random.normal(size=12))
     problem = make_problem(sets, None, "regression", 0)

@@ -136,7 +136,7 @@ def test_score_checks_its_targets_as_fit_does(fitted):
 
 def test_a_regressor_scores_the_boolean_column_that_it_was_fitted_on():
     table = LOG.assign(up=LOG["id"].map(TOTALS > 0))
-    model = SetRegressor(**QUICK, target="up").fit(table, validation=table)
+    model = SetRegressor(**QUICK, target="up").fit(table[table["id"] < 40], validation=table[table["id"] >= 40])
     assert model.score(table) == pytest.approx(r2_score((TOTALS > 0)[LOG["id"].unique()], model.predict(LOG)))
 
 

@@ -61,7 +61,7 @@ def fit(monkeypatch):
         for place, name in enumerate((*FIXED, *NETWORKS), 1):
             noise, steps = scripts.get(name, (1.0, 1))
             monkeypatch.setitem(LEARNERS, name, Scripted(noise, steps, place, log, name in NETWORKS))
-        estimator = SetRegressor(threads=1, verbose=False, **options).fit(
+        estimator = SetRegressor(keep="0", threads=1, verbose=False, **options).fit(
             Sets.from_list(values), values.ravel(), checkpoint=checkpoint
         )
         jobs = {

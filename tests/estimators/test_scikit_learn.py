@@ -2,7 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
-from problems import QUICK, mixed_sets
+from problems import QUICK, mixed_sets, quick
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
@@ -72,8 +72,10 @@ def test_scikit_learns_own_checks(kind, monkeypatch):
 
 def test_cross_validation_and_grid_search_keep_the_sets_whole():
     sets = mixed_sets()
-    assert cross_val_score(SetClassifier("linear", **QUICK), sets, sets.target, cv=2, scoring="roc_auc").min() > 0.9
-    search = GridSearchCV(SetClassifier(**QUICK), {"model": ["linear", "deepsets"]}, cv=2).fit(sets, sets.target)
+    assert cross_val_score(SetClassifier(**quick("linear")), sets, sets.target, cv=2, scoring="roc_auc").min() > 0.9
+    search = GridSearchCV(
+        SetClassifier(**QUICK), [{"model": ["linear"], "epochs": [None]}, {"model": ["deepsets"]}], cv=2
+    ).fit(sets, sets.target)
     assert search.best_estimator_.model_.roles.weight == "count"
     assert search.best_score_ > 0.8
 

@@ -119,9 +119,9 @@ def test_a_turn_about_the_beam_changes_nothing_and_odd_particles_give_no_nan(nam
     odd = [(0, 0, 0, 0, 0), (1, 5, 3, 4, 0), (1, 10, 6, 8, 0), (1, 0, 0, 0, 0), (2, 5, 0, 4, 3), (3, 7, 0, 0, 7)]
     odd = pl.DataFrame([*odd, (4, 5, 3, 4, 0), (4, 5, -3, -4, 0)], ["set_id", "E", "px", "py", "pz"], orient="row")
     frame, turns = jets()[0], np.random.default_rng(1).uniform(0, 7, 80)
-    SetClassifier(name, members=1, epochs=3, threads=1, verbose=False, momentum="E,px,py,pz").fit(frame).save(
-        tmp_path / "m"
-    )
+    SetClassifier(
+        name, members=1, epochs=None if name == "linear" else 3, threads=1, verbose=False, momentum="E,px,py,pz"
+    ).fit(frame).save(tmp_path / "m")
     model = load(tmp_path / "m")
     np.testing.assert_allclose(model.predict_proba(jets(turns)[0]), model.predict_proba(frame), atol=1e-4)
     turned = odd.with_columns(

@@ -10,7 +10,7 @@ import onnx
 import onnxruntime
 import polars as pl
 import pytest
-from problems import QUICK, mixed_frame, mixed_sets, quick_fit
+from problems import QUICK, mixed_frame, mixed_sets, quick, quick_fit
 
 from setwise import SetClassifier, SetRegressor, Sets, load
 from setwise._model.export.inputs import MOST_PAIRED_ROWS, feeds
@@ -79,7 +79,7 @@ def test_times_that_single_precision_would_tie_are_refused_even_where_trial_sets
     seconds[1::2] = seconds[::2] + random.integers(1, 60, len(owner) // 2)
     frame = pl.DataFrame({"set_id": owner, "at": seconds, "x": random.normal(owner % 2), "target": owner % 2})
     frame = frame.with_columns(at=pl.from_epoch("at"))
-    model = SetClassifier("linear", time="at", **QUICK).fit(frame).model_
+    model = SetClassifier(time="at", **quick("linear")).fit(frame).model_
     with pytest.raises(InputError, match=r"Rounding 'at' to float32.*--precision double"):
         model.export(tmp_path / "times.onnx")
     model.export(tmp_path / "times.onnx", precision="double")
@@ -89,7 +89,7 @@ def test_times_that_single_precision_would_tie_are_refused_even_where_trial_sets
 
 def test_a_graph_predicts_each_row_in_the_order_of_the_input(tmp_path):
     frame = mixed_frame().select("set_id", "mass", "y", target=pl.col("y") > 0).sample(fraction=1, shuffle=True, seed=0)
-    model = SetClassifier("linear", per_element=True, **QUICK).fit(frame).model_
+    model = SetClassifier(per_element=True, **quick("linear")).fit(frame).model_
     model.export(tmp_path / "rows.onnx", precision="double")
     np.testing.assert_allclose(load(tmp_path / "rows.onnx").predict_proba(frame), model.predict_proba(frame), atol=1e-6)
 

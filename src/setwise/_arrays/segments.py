@@ -46,11 +46,15 @@ class Order:
 
 @dataclass(frozen=True, eq=False)
 class Segments:
-    """Row ``r`` belongs to set ``index[r]`` of ``count``, and has the multiplicity ``weights[r, 0]``."""
+    """Row ``r`` belongs to set ``index[r]`` of ``count``, and has the multiplicity ``weights[r, 0]``.
+
+    ``growth`` is what each set's weights have been divided by, if they have.
+    """
 
     index: Array
     count: Array
     weights: Array
+    growth: Array = None
 
     @cached_property
     def size(self) -> Array:

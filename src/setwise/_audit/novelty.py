@@ -28,8 +28,7 @@ class Novelty:
                 for k in np.flatnonzero(mask.any(0)):
                     self._cells[code][table.features.columns[places[k]].name] += int(mask[:, k].sum())
         self._unweighted |= self._seen.weighted and sets.weights is None and len(view.main.cells.values) > 0
-        rows, (least, most) = view.main.sets, self._seen.sizes
-        sizes = np.bincount(rows.index, rows.weights[:, 0], rows.count)
+        sizes, (least, most) = view.main.given_sizes, self._seen.sizes
         self._odd_sizes += int(((sizes < least / 2) | (sizes > 2 * most)).sum())
 
     def warn(self) -> None:

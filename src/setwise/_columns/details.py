@@ -13,8 +13,15 @@ _QUANTILES = np.array(_PERCENTS) / 100 - 1e-7
 
 
 def distinct(sets: Segments, order: Order) -> Array:
-    """Return how many different values each set holds."""
-    return np.rint(scatter(or_zero(order.own / order.equal), sets.index, sets.count))
+    """Return how many different values each set holds, or about how many it would at the size it was scaled to."""
+    count = np.rint(scatter(or_zero(order.own / order.equal), sets.index, sets.count))
+    if sets.growth is None:
+        return count
+    scaled = count / sets.growth
+    all_differ = scaled > sets.size - 1e-6
+    return np.where(
+        sets.growth > 1, np.maximum(scaled, np.minimum(count, sets.size)), np.where(all_differ, scaled, count)
+    )
 
 
 def ordered_statistics(sets: Segments, column: Named, order: Order) -> Named:

@@ -48,9 +48,23 @@ class Seen:
     magnitudes: np.ndarray | None = None
 
 
+@record("resizing", "least most is_total")
+@dataclass(frozen=True)
+class Resizing:
+    """The weights of a set are scaled until its size lies from ``least`` to ``most``.
+
+    If the target ``is_total``, and so grows with the set, the prediction is then scaled back.
+    """
+
+    least: float
+    most: float
+    is_total: bool = False
+
+
 @record(
     "features",
-    "columns roles kinds scales seen varying fixed absolute centred spread flagged detailed n_correlated rich timed",
+    "columns roles kinds scales seen varying fixed absolute centred spread flagged detailed n_correlated rich timed "
+    "resizing",
 )
 @dataclass(frozen=True, eq=False)
 class Features:
@@ -64,6 +78,7 @@ class Features:
         detailed: Measures whose sum, range and skew join the summary. The first ``n_correlated`` give correlations.
         rich: Whether sets have details beside their summary, and weights are rounded to single precision.
         timed: Whether each set has a cutoff.
+        resizing: What is done with sets that are larger or smaller than any in training, if anything is.
     """
 
     columns: tuple[Column, ...]
@@ -81,6 +96,7 @@ class Features:
     n_correlated: int
     rich: bool = True
     timed: bool = False
+    resizing: Resizing | None = None
 
     @classmethod
     def fit(cls, sample: Sets) -> Self:

@@ -36,6 +36,12 @@ class TableView:
     def __init__(self, features: Features, cells: Cells) -> None:
         if features.rich and features.seen.weighted:
             cells = replace(cells, sets=replace(cells.sets, weights=_in_single_precision(cells.sets.weights)))
+        self.given_sizes = cells.sets.size
+        if features.resizing:
+            bounded = np.clip(self.given_sizes, features.resizing.least, features.resizing.most)
+            growth = np.where(self.given_sizes > 0, self.given_sizes / bounded, 1.0)
+            weights = cells.sets.weights / cells.sets.spread(growth)
+            cells = replace(cells, sets=replace(cells.sets, weights=weights, growth=growth))
         self.features, self.cells, self.sets = features, cells, cells.sets
 
     @property
@@ -213,6 +219,11 @@ class View:
 
     def per_unit(self, per_set: Array) -> Array:
         return self.main.sets.spread(per_set) if self.per_element else per_set
+
+    def at_given_size(self, per_set: Array) -> Array:
+        """Return predictions for the sets as they were given, from those for the sets as they are seen."""
+        resizing = self.main.features.resizing
+        return per_set * self.main.sets.growth if resizing and resizing.is_total else per_set
 
     @cached_property
     def context(self) -> Array:

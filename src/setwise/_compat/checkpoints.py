@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from setwise._audit.copies import Signatures, with_copies_together
 from setwise._columns.preprocessing import MAIN, Preprocessing
 from setwise._compat import format1
 from setwise._compat.folds import old_folds
@@ -44,7 +45,7 @@ class OldCheckpoint(Checkpoint):
                 "or the frame itself, with set=, target= and the other data keywords on the estimator."
             )
         # Format 2 hashed and dealt the groups after it had joined those of equal sets.
-        groups = problem.given_groups if self.first_release else problem.by_set.groups
+        groups = problem.given_groups if self.first_release else _joined_groups(problem)
         if self.data != (_first_fingerprint(problem) if self.first_release else fingerprint(problem, groups)):
             return None
         preprocessing = self.preprocessing or _as_first_release(problem.preprocessing)
@@ -66,6 +67,14 @@ class OldCheckpoint(Checkpoint):
                 then = result.outputs[-1]
                 agreed.append(now.shape == then.shape and np.allclose(now, then, atol=1e-3 * then.std()))
         return bool(agreed) and all(agreed)
+
+
+def _joined_groups(problem: Problem) -> np.ndarray:
+    """Return the groups in which exact copies are joined, and near ones are not."""
+    if problem.validation or problem.timeline:
+        return problem.given_groups
+    y = None if problem.per_element else problem.training.truth.y
+    return with_copies_together(Signatures(problem.training.source.sets), problem.given_groups, y)[0]
 
 
 def read_checkpoint(version: int, header: Any, arrays: Mapping[str, np.ndarray]) -> Checkpoint:

@@ -11,8 +11,8 @@ def old_folds(problem: Problem, groups: np.ndarray, n_folds: int, split: str | N
     if problem.validation is not None:
         return None
     # Only cutoffs, or the user, made validation run forward in time.
-    if problem.times is not None and (split == "time" or problem.training.source.sets.cutoffs is not None):
-        return _periods(problem.times, n_folds)
+    if problem.timeline is not None and (split == "time" or problem.training.source.sets.cutoffs is not None):
+        return _periods(problem.timeline.times, n_folds)
     return _dealt(problem.by_set, groups, n_folds, problem.seed)
 
 

@@ -21,9 +21,10 @@ from setwise._search.checkpoint import load_checkpoint, resumed
 from setwise._search.ledger import Checkpoint, Ledger, fingerprint
 from setwise._search.plan import check_options, make_plan
 from setwise._search.portfolio import DEFAULT_BUDGET
+from setwise._search.resizing import for_other_sizes
 from setwise._search.search import Search, search
 from setwise._sets import Sets, schema_of
-from setwise._tasks.registry import guess_task, task_advice
+from setwise._tasks.registry import guess_task
 from setwise._tasks.targets import answers_of
 from setwise._tasks.task import ClassWeight
 from setwise._training.control import controlled
@@ -76,7 +77,7 @@ def fit(
     """
     began, leads = time.monotonic(), processes is None or processes.rank == 0
     tell = (lambda text: say(text, error=True)) if verbose and leads else lambda text: None
-    check_options(options)
+    check_options(options, limits.get("device", "cpu"))
     taken = list(files.inputs)
     for path in filter(None, (files.model, files.checkpoint, files.report)):
         check_output(path, inputs=taken)
@@ -91,7 +92,7 @@ def fit(
     sets, target = data.sets, answers_of(data.sets, data.y)[0]
     if task in (None, "auto") and sets.schema and sets.schema.question and not options.metric:
         task = "regression" if target.dtype.kind == "f" else "classification"  # The outcome's type says which.
-    task, guessed = task(target) if callable(task) else guess_task(target, task, options.metric), task in (None, "auto")
+    task = task(target) if callable(task) else guess_task(target, task, options.metric)
     if sets.schema and sets.schema.nesting:
         from setwise._reading.database_summary import overview
 
@@ -102,8 +103,6 @@ def fit(
     if files.model:
         unit = " for each row" if sets.roles.per_element else ""
         tell(f"Task: {task} of '{', '.join(sets.roles.target)}'{unit} (--task changes it).")
-        if guessed and (advice := task_advice(target, task)):
-            tell(advice)
         if files.resume and not stored:
             tell(f"There is no checkpoint at '{checkpoint}', so the fit starts from the beginning.")
     with controlled(
@@ -136,7 +135,7 @@ def fit(
             replace(state.schema or schema_of(problem.training.source.sets), classes=classes),
             summary,
             problem.task,
-            problem.preprocessing,
+            for_other_sizes(found, options),
             found.parts(),
             constant,
             factors,

@@ -44,7 +44,11 @@ def _traced(
     """
     if isinstance(member, Network) and member.shape.kind.is_pooled:
         return traced_network(member, view, slopes)
-    return {}, lambda part, owners: np.einsum("sqo,so->sq", slopes[owners], member.outputs(part) - usual)
+
+    def value(part: View, owners: np.ndarray) -> np.ndarray:
+        return np.einsum("sqo,so->sq", slopes[owners], part.at_given_size(member.outputs(part)) - usual)
+
+    return {}, value
 
 
 def row_effects(subject: ExplainedModel, sets: Sets, novelty: Novelty) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -89,7 +93,7 @@ def _of_sets(subject: ExplainedModel, tables: list[Sets], view: View) -> tuple[n
         # What a classifier says of an empty set is arbitrary, and could leave the rows nothing to explain.
         measured = removal_effects(rest, subject.preprocessing, tables, view, from_empty=task.is_amount)
         effects = [known + more for known, more in zip(effects, measured, strict=True)]
-    return predicted, effects
+    return view.at_given_size(predicted), effects
 
 
 def _of_elements(subject: ExplainedModel, tables: list[Sets], view: View) -> tuple[np.ndarray, list[np.ndarray]]:

@@ -1,5 +1,6 @@
 """Extremely randomised trees on each set's statistics, which are steadier than boosted ones on few sets."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from setwise._learners.forests import Cuts, Forest, Trees
 from setwise._learners.learner import Run, Trained
 from setwise._learners.linear import StatisticsLearner, held_out_seconds, n_statistics, statistics_of
+from setwise._learners.starts import helpful_start
 from setwise._training.problem import Problem, Split
 
 # A fit that is already out of time still grows one tree, from this many sets.
@@ -27,6 +29,10 @@ class ForestLearner(StatisticsLearner):
         task, random = split.problem.task, np.random.default_rng(split.seed)
         x, y, weights = split.training_rows("statistics", statistics_of)
         numbers = task.as_numbers(y)
+        start = helpful_start(split.problem, x, y, weights)
+        if start is not None:  # A forest fits amounts themselves, and never their logarithms.
+            start = replace(start, floor=None)
+            numbers = numbers - start(x)
         mean = np.average(numbers, 0, weights)
         unit = np.where(numbers.std(0) > 0, numbers.std(0), 1) if task.is_amount else np.ones(1)
         wanted, trees, (total, count) = (numbers - mean) / unit, list[Forest](), np.zeros((2, *numbers.shape))
@@ -46,7 +52,7 @@ class ForestLearner(StatisticsLearner):
         slope, bias = task.calibration(total / np.maximum(count, 1) * unit + mean, y, weights)
         forest = Cuts(x).apply(Forest.joined(trees))
         forest.leaves[:] *= slope * unit / len(trees)
-        member = Trees((forest,), mean * slope + bias)
+        member = Trees((forest,), mean * slope + bias, start=start)
         outputs = member.apply(split.held_out_rows("statistics", statistics_of))
         return Trained((member,), outputs[None], complete=not run.control.should_stop)
 

@@ -9,6 +9,7 @@ from setwise._arrays.operations import is_traced
 from setwise._columns.view import View
 from setwise._jit import is_worth_compiling
 from setwise._learners.learner import Member
+from setwise._learners.starts import Start
 from setwise._records import record
 
 # Where a threshold stands between two values of the training sets. Not at a half: that is where the next price lies.
@@ -118,20 +119,23 @@ class Cuts:
         return self._gaps[feature]
 
 
-@record("trees", "forests bias logarithmic")
+@record("trees", "forests bias logarithmic start")
 @dataclass(frozen=True, eq=False)
 class Trees(Member):
-    """The sum of some forests and a bias, or its exponential if they are ``logarithmic``."""
+    """The sum of some forests, a bias and any ``start``, or its exponential if they are ``logarithmic``."""
 
     forests: tuple[Forest, ...]
     bias: np.ndarray
     logarithmic: bool = False
+    start: Start | None = None
 
     def outputs(self, view: View) -> Array:
         return self.apply(view.statistics)
 
     def apply(self, statistics: Array) -> Array:
         out = np.isnan(statistics[:, [0]]) * 0.0 + self.bias
+        if self.start is not None:
+            out = out + self.start(statistics)
         for forest in self.forests:
             if is_traced(statistics):
                 out = out + forest.export(statistics, len(self.bias))

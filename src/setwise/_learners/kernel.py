@@ -1,6 +1,7 @@
 """A kernel machine on mean embeddings: the class S3 of Zweig's thesis, with its last layer solved exactly.
 
-Each row is compared with a fixed number of landmark rows by a Gaussian kernel, which keeps the work linear in the rows.
+Each row is compared with a fixed number of landmarks by a Gaussian kernel, which keeps the work linear in the rows.
+A landmark is the centre of several rows, so that a model holds none of them.
 A set is the mean, or the sum, of those similarities. Means then pass through a second Gaussian kernel, between sets.
 """
 
@@ -25,6 +26,8 @@ _BLOCK = 128
 _SIMILARITIES = 5e7
 _MOST_COMPONENTS = 256
 _MOST_JUDGED = 600
+# A landmark, or a centre among the sets, is the mean of this many neighbours.
+_SEVERAL = 3
 # A sharpness of 1 is the median heuristic. Each step of 4 halves the kernel's width, and left-out errors choose. Means
 # try narrower kernels, which tell distributions apart, and sums wider ones, which fit a smooth term for each row.
 _SHARPNESS, _SMOOTHNESS = (1.0, 4.0, 16.0), (1 / 2, 1 / 8)
@@ -205,21 +208,38 @@ def _whitened(
         values, vectors = (part[..., -_MOST_COMPONENTS:] for part in np.linalg.eigh(some @ some.T))
         axes = some.T @ vectors / np.sqrt(np.maximum(values, 1e-9))
         projection = (whitening @ axes / np.sqrt(2 * _typical_square(some @ axes))).astype(np.float32)
-        embedding = replace(
-            embedding, projection=projection, centres=(centres := (chosen @ projection).astype(np.float32))
-        )
+        centres = _centres((chosen @ projection).astype(np.float32), n_centres)
+        embedding = replace(embedding, projection=projection, centres=centres)
         raw, whitening = _gaussian(raw @ projection, centres, 1.0), _whitening(centres, 1.0)
     return embedding, whitening, (raw @ whitening).astype(np.float32)
 
 
 def _landmarks(problem: Problem, count: int) -> np.ndarray:
-    """Return different rows, drawn from many sets."""
+    """Return different centres of rows that are drawn from many sets."""
     source, random = problem.training.source, np.random.default_rng(problem.seed)
     order = random.permutation(problem.sample)
     chosen = np.sort(order[: np.searchsorted(np.cumsum(source.sizes[order]), 30 * count) + 20])
     rows = source.stacked(lambda view: view.main.rows, chosen)
     rows = random.permutation(rows)[: 4 * count] if len(rows) else np.zeros((1, rows.shape[1]), np.float32)
-    return np.ascontiguousarray(rows[np.sort(np.unique(rows, axis=0, return_index=True)[1])[:count]])
+    return _centres(rows, count)
+
+
+def _centres(points: np.ndarray, count: int) -> np.ndarray:
+    """Return up to ``count`` different means, each of one of the first points and of its nearest different ones."""
+    distinct = _distinct(points)
+    if len(distinct) <= _SEVERAL:
+        return distinct.mean(0, keepdims=True)
+    exact = distinct.astype(np.float64)
+    gaps = (exact**2).sum(1) - 2 * exact[:count] @ exact.T
+    nearest = np.argpartition(gaps, _SEVERAL - 1, axis=1)[:, :_SEVERAL]
+    nearest = np.take_along_axis(nearest, np.take_along_axis(gaps, nearest, 1).argsort(1, kind="stable"), 1)
+    # Neighbours that are each other's nearest would give one mean. Unequal shares keep theirs apart.
+    shares = np.arange(_SEVERAL + 1, 1, -1) / np.arange(_SEVERAL + 1, 1, -1).sum()
+    return _distinct(np.einsum("pnc,n->pc", exact[nearest], shares).astype(points.dtype))
+
+
+def _distinct(points: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(points[np.sort(np.unique(points, axis=0, return_index=True)[1])])
 
 
 def _gaussian(rows: Array, others: np.ndarray, sharpness: float) -> Array:

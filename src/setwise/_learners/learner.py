@@ -9,6 +9,7 @@ import numpy as np
 from setwise._arrays import Array
 from setwise._columns.view import View
 from setwise._records import record
+from setwise._schema.findings import Findings
 from setwise._training.control import Control
 from setwise._training.options import Options
 from setwise._training.problem import Problem, Split
@@ -83,6 +84,10 @@ class Learner:
         """Refuse options that this learner cannot honour."""
         if options.wants_network:
             raise InputError(f"bits, sparsity and pooling apply to networks, not to {options.model}. Use deepsets.")
+        for name in ("width", "epochs", "batch_size"):
+            if getattr(options, name) is not None:
+                flag = "--" + name.replace("_", "-")
+                Findings().add("option_does_not_apply", option=flag, what=f"{options.model}, which is no network")
 
     def settings(self, problem: Problem, options: Options, n_train: float) -> Any:
         """Return how it would like to be fitted to ``n_train`` sets."""

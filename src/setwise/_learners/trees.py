@@ -10,6 +10,7 @@ from setwise._learners.extra_trees import ForestLearner
 from setwise._learners.forests import Cuts, Forest, Trees
 from setwise._learners.learner import Run, Trained
 from setwise._learners.linear import StatisticsLearner, held_out_seconds, n_statistics, statistics_of
+from setwise._learners.starts import helpful_start
 from setwise._tasks.losses import Objective
 from setwise._tasks.task import Task
 from setwise._training.options import Options
@@ -70,7 +71,9 @@ class TreesLearner(StatisticsLearner):
         x, y, weights = split.training_rows("statistics", statistics_of)
         hurried = run.control.should_stop
         columns = _screened(x, task.as_numbers(y), _HURRIED_COLUMNS if hurried else _MOST_COLUMNS)
-        boosting, cuts = _Boosting(task, x[:, columns], y, weights, settings, split.seed), Cuts(x)
+        start = None if hurried else helpful_start(split.problem, x, y, weights)
+        boosting = _Boosting(task, x[:, columns], y, weights, settings, split.seed, start and start(x))
+        cuts = Cuts(x)
         held_out = split.held_out_rows("statistics", statistics_of)
         marks = [mark for mark in _STAGES if mark <= settings["rounds"]]
         grown, stages, outputs, rounds = list[Forest](), list[Trees](), list[np.ndarray](), 0
@@ -82,7 +85,7 @@ class TreesLearner(StatisticsLearner):
                 cuts.apply(replace(forest, feature=columns[forest.feature].astype(np.int32)))
                 for forest in boosting.new_trees()
             ]
-            stages.append(Trees((Forest.joined(grown),) if grown else (), boosting.bias, task.loss.logarithmic))
+            stages.append(Trees((Forest.joined(grown),) if grown else (), boosting.bias, task.loss.logarithmic, start))
             outputs.append(stages[-1].apply(held_out))
             run.report(rounds / marks[-1], lambda: None)
             if rounds < mark or (not settings.get("patient") and split.has_peaked(outputs)):
@@ -103,7 +106,16 @@ def _screened(x: np.ndarray, numbers: np.ndarray, most: int) -> np.ndarray:
 class _Boosting:
     """The LightGBM models that the loss names, or else one that follows its gradient. They take rounds together."""
 
-    def __init__(self, task: Task, x: np.ndarray, y: np.ndarray, weights: np.ndarray, settings: Any, seed: int) -> None:
+    def __init__(
+        self,
+        task: Task,
+        x: np.ndarray,
+        y: np.ndarray,
+        weights: np.ndarray,
+        settings: Any,
+        seed: int,
+        begun: np.ndarray | None,
+    ) -> None:
         try:
             import lightgbm
         except OSError as error:
@@ -121,6 +133,10 @@ class _Boosting:
         # LightGBM holds targets in single precision.
         self._y, origin = task.loss.standardised(y, self.bias, self._unit)
         objectives = task.loss.objectives(self._y, origin)
+        if begun is not None:
+            first_scores = (begun - self.bias) / self._unit
+            objectives = [replace(each, start=first_scores[:, each.outputs[0]].copy()) for each in objectives]
+            self.bias = np.zeros_like(self.bias)
         self._custom = None if objectives else self._derivatives
         if not objectives and len(np.unique(np.nan_to_num(x), axis=0)) > 1:  # It refuses columns that are all constant.
             custom = {"objective": "none", "num_class": task.n_outputs, "feature_pre_filter": False}

@@ -54,4 +54,4 @@ def blended(parts: Sequence[Part], task: Task, view: View) -> Array:
         first, *others = (member.outputs(view) for member in part.members)
         outputs = sum(others, first) * (1 / (len(part.members) * part.temperature))
         terms.append(task.link(outputs + part.offset if np.any(part.offset) else outputs) * part.share)
-    return task.together(sum(terms[1:], terms[0]), view.main.sets)
+    return task.together(view.at_given_size(sum(terms[1:], terms[0])), view.main.sets)

@@ -14,8 +14,11 @@ _STRAYS = 0.001  # At most this share of a table's rows can be taken for wrongly
 
 
 def known_times(database: Database, tables: Iterable[str]) -> np.ndarray:
-    """Return the sorted times of these tables' rows, without a few that lie far beyond the others, as 2099 would."""
-    times = np.concatenate([np.empty(0), *(database.times(table) for table in tables)])
+    return without_strays(np.concatenate([np.empty(0), *(database.times(table) for table in tables)]))
+
+
+def without_strays(times: np.ndarray) -> np.ndarray:
+    """Return the times in order, without a few that lie far beyond the others, as 2099 would."""
     times = np.sort(times[np.isfinite(times)])
     bulk = len(times) - max(int(len(times) * _STRAYS), 3)
     if bulk < 20:
@@ -47,15 +50,20 @@ def moment_text(moment: float, dated: bool) -> str:
     return dates.moment_text(moment) if dated else f"{moment:.15g}"
 
 
-def complete(database: Database, cutoffs: np.ndarray, times: np.ndarray, dated: bool, findings: Findings) -> np.ndarray:
+def windows_close(horizon: Horizon, cutoffs: np.ndarray, times: np.ndarray, dated: bool) -> np.ndarray:
     """Return whether each cutoff's window ends before, or within a usual pause of, the last of the ``times``."""
-    if not len(times):
-        return np.ones(len(cutoffs), bool)
-    horizon = Horizon.parse(database.schema.horizon)
     gaps = np.diff(np.unique(times))
     pause = float(np.quantile(gaps, 0.99)) if len(gaps) else 0.0
     end = max(just_after(times, dated), times[-1] + min(max(pause, horizon.length / 100), horizon.length / 10))
-    is_complete = horizon.after(cutoffs) <= end
+    return horizon.after(cutoffs) <= end
+
+
+def complete(database: Database, cutoffs: np.ndarray, times: np.ndarray, dated: bool, findings: Findings) -> np.ndarray:
+    """Return `windows_close`, and say which windows do not."""
+    if not len(times):
+        return np.ones(len(cutoffs), bool)
+    horizon = Horizon.parse(database.schema.horizon)
+    is_complete = windows_close(horizon, cutoffs, times, dated)
     if not is_complete.any():
         first, last = moment_text(times[0], dated), moment_text(times[-1], dated)
         findings.add("no_complete_window", horizon=str(horizon), first=first, last=last)

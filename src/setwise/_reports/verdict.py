@@ -10,6 +10,7 @@ from setwise._learners.integer.formats import size_of
 from setwise._learners.networks.size import network_size
 from setwise._model.summary import FitSummary
 from setwise._render.terminal import print_table, say
+from setwise._reports.uncertainty import inflation
 from setwise._schema.findings import Finding
 from setwise._search.blend import Chooser
 from setwise._search.portfolio import BASELINES
@@ -30,7 +31,7 @@ def summarise_fit(found: Search) -> tuple[FitSummary, np.ndarray, np.ndarray]:
         for name, (predicted, _) in predictions.items():
             if (agreed := task.together(predicted, sets)) is not predicted:
                 predictions[name] = agreed, task.decide(agreed, found.choice.factors[name])
-    draws, dropped = truth.draws(inflation=_inflation(found, predictions)), _dropped(found)
+    draws, dropped = truth.draws(inflation=inflation(found, predictions)), _dropped(found)
     scores = {name: truth.scores(*each, draws) for name, each in predictions.items()} | dropped
     names = ["model", *(name for name in found.results if name not in BASELINES), *BASELINES[::-1]]
     values = {name: truth.merit(*predictions[name], draws) for name in ("model", *BASELINES)}
@@ -62,7 +63,7 @@ def summarise_fit(found: Search) -> tuple[FitSummary, np.ndarray, np.ndarray]:
         winner=rival if gain.value < 0 else "model",
         verdict=verdict,
         method=_method(found, optimistic, list(dropped)),
-        optimistic=optimistic or problem.optimistic,
+        optimistic=optimistic,
         complete=found.complete,
         sizes=_sizes(found),
         warnings=tuple(map(str, told.values())),
@@ -70,22 +71,6 @@ def summarise_fit(found: Search) -> tuple[FitSummary, np.ndarray, np.ndarray]:
         findings=tuple(finding.to_dict() for finding in told.values()),
     )
     return summary, *predictions["model"]
-
-
-def _inflation(found: Search, predictions: dict[str, tuple[np.ndarray, np.ndarray]]) -> float:
-    """Return how much more a cross-validated score of labels varies than a mean over independent sets.
-
-    A chance likeness between two sets counts twice, as each is in turn scored by a model that learned from the other.
-    On noise that doubles the variance of accuracy and AUC. It is taken to fade with the loss that the model leaves.
-    """
-    problem, chooser = found.problem, found.chooser
-    if problem.task.is_amount or problem.validation or problem.times is not None:
-        return 1.0
-    model, constant = (
-        problem.task.losses(predictions[name][0], chooser.truth.y) @ chooser.weights for name in ("model", "constant")
-    )
-    mutual = (len(found.splits) - 1) / (found.n_folds - 1)
-    return 1 + mutual * (model / constant if model < constant else 1)
 
 
 def _dropped(found: Search) -> dict[str, dict[str, Score]]:
@@ -148,21 +133,24 @@ def _verdict(gain: Score, rival: str, metric: str, errors: float) -> str:
 
 def _method(found: Search, optimistic: bool, dropped: list[str]) -> str:
     problem, n_rounds = found.problem, len(found.splits)
+    parted = problem.timeline is not None and problem.timeline.is_parted
     where = "validation sets" if problem.validation else f"held-out sets ({n_rounds} of {found.n_folds} folds)"
     rows = f"{len(found.chooser.weights):,} rows of " if problem.per_element else ""
-    if problem.times is not None:
-        where = f"sets of the latest {f'{n_rounds} periods' if n_rounds > 1 else 'period'}"
+    if problem.timeline is not None:
+        where = f"sets of the latest {f'{n_rounds} periods' if n_rounds > 1 and not parted else 'period'}"
     text = f"Estimates ± one standard error, on {rows}{_n_sets(found):,} {where}."
-    if problem.times is not None:
-        text += " Validation ran forward in time: each period was predicted from earlier ones alone."
+    if problem.timeline is not None:
+        if parted:
+            text += " Validation ran forward in time and on other ids, since an id's windows may overlap"
+            text += "." if schema_of(problem.training.source.sets).horizon else " (--horizon says how long they are)."
+        else:
+            text += " Validation ran forward in time: each period was predicted from earlier ones alone."
         text += " The final model was then trained on all periods." if found.refits else ""
     if len(problem.sample) < len(problem.training.source.sets):
         text += f" All learners but networks were fitted on a sample of {len(problem.sample):,} sets."
     text += "".join(f" {finding}" for finding in problem.findings if finding.code == "equal_sets")
     if dropped:
         text += f" Dropped after the first folds, and scored on those alone: {', '.join(dropped)}."
-    if problem.optimistic:
-        return f"{text} They are optimistic: the scored sets share sets or groups with the training sets."
     if optimistic:
         return f"{text} They are optimistic: those sets form one group, and so also chose the model."
     return f"{text} No set is scored by a model that was trained on it, or by a blend that it helped to choose."

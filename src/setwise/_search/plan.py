@@ -10,8 +10,8 @@ import numpy as np
 
 from setwise._learners.registry import LEARNERS
 from setwise._records import record
+from setwise._schema.findings import Findings
 from setwise._search.portfolio import BASELINES, DEFAULT_BUDGET, FIXED, NETWORKS
-from setwise._training.folds import periods
 from setwise._training.options import Options
 from setwise._training.problem import Problem
 from setwise.errors import check_word
@@ -71,10 +71,12 @@ class Plan:
     seconds: float | None = None
 
 
-def check_options(options: Options) -> None:
+def check_options(options: Options, device: str = "cpu") -> None:
     check_word("model", options.model, ("auto", *(name for name in LEARNERS if name not in ("constant", "integer"))))
     if (options := options.resolved()).model != "auto":
         LEARNERS[options.model].check(options)
+    if options.model in FIXED and str(device) != "cpu":
+        Findings().add("option_does_not_apply", option="--device", what=f"{options.model}, which is no network")
 
 
 def training_size(problem: Problem, n_folds: int) -> float:
@@ -88,7 +90,7 @@ def make_plan(problem: Problem, options: Options) -> Plan:
     n_train, asked = training_size(problem, n_folds), options.model != "auto" or options.wants_network
     members = options.members or (1 if options.bits or options.sparsity else None)
     n_rounds = min(members or (5 if problem.validation else 10), n_folds)
-    if options.model in FIXED and not (members or options.budget or problem.validation) and problem.times is None:
+    if options.model in FIXED and not (members or options.budget or problem.validation) and problem.timeline is None:
         enough = np.ceil(ENOUGH_HELD_OUT * n_folds / len(problem.training.source.sets))
         n_rounds = int(min(max(enough, SCREENED_FOLDS), n_rounds))
     names = (
@@ -109,7 +111,7 @@ def make_plan(problem: Problem, options: Options) -> Plan:
     left = (
         total
         * (_SCREENING if len(claims) > 1 and not (asked or members) else 1)
-        / (1 + 0.5 * (problem.times is not None))
+        / (1 + 0.5 * (problem.timeline is not None))
     )
     admitted, reserve = {}, 0.3 * left * bool(claims)
     for name, candidate in every.items():
@@ -127,8 +129,8 @@ def make_plan(problem: Problem, options: Options) -> Plan:
 
 def _n_folds(problem: Problem, options: Options) -> int:
     sizes = problem.training.source.sizes
-    if problem.times is not None:
-        return len(periods(problem.times, options.members or 3))
+    if problem.timeline is not None:
+        return problem.timeline.folds(options.members or 3).n_forward
     n_groups = len(np.unique(problem.by_set.groups)) if problem.validation is None else np.inf
     n_folds = 6 if len(sizes) < 300 else max(8, len(sizes) // 5_000, min(sizes.sum() // 500_000, len(sizes) // 200))
     return int(min(max(n_folds, options.members or 0), n_groups))

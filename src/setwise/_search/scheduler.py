@@ -55,14 +55,14 @@ class Scheduler:
             behind = sorted(rivals, key=lambda name: chooser.chosen_losses(name, choice) @ chooser.weights)[1:]
             self.kept = [name for name in self.kept if name not in behind or choice.shares.get(name, 0) >= _LARGE_SHARE]
             if plan.seconds:
-                self._lengthen(0.85 * left / (screened + (self.problem.times is not None)), choice)
+                self._lengthen(0.85 * left / (screened + (self.problem.timeline is not None)), choice)
             # On further folds, a costly learner goes only one stage past the one at which it did best.
             costly = (c for c, *longer in self.versions.values() if not longer and self.seconds(Job(c, 0)) > _COSTLY)
             self._trimmed = {c.name: c.stopped_at(choice.stage[c.name] + 1) for c in costly if c.name in choice.stage}
         running = [each[-1] for name, each in self.versions.items() if name in (*self.kept, *BASELINES, "float")]
         jobs = [Job(c, fold) for c in running for fold in range(screened) if len(self.versions[c.name]) > 1]
         left -= sum(map(self.seconds, jobs))
-        left -= sum(self.seconds(Job(c, EVERYTHING)) for c in running) if self.problem.times is not None else 0
+        left -= sum(self.seconds(Job(c, EVERYTHING)) for c in running) if self.problem.timeline is not None else 0
         running = [self._trimmed.get(c.name, c) for c in running]
         for fold in range(screened, plan.n_rounds):
             if sum(self.seconds(Job(c, fold)) for c in running) > left:

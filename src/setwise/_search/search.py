@@ -61,7 +61,7 @@ def search(problem: Problem, ledger: Ledger, control: Control) -> Search:
         complete = all(workers.run(progress.expect(jobs), progress.show) for jobs in scheduler.waves())
         chooser = scheduler.chooser()
         choice = chooser.choose()
-        if complete and problem.times is not None:
+        if complete and problem.timeline is not None:
             complete = workers.run(jobs := progress.expect(scheduler.refits(choice)), progress.show)
             refits = {job.candidate.name: result for job in jobs if (result := ledger.get(job)) and result.complete}
     if complete:

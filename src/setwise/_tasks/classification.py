@@ -1,6 +1,5 @@
 """One label out of several."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -10,9 +9,10 @@ import numpy as np
 from setwise._arrays import Array, Segments
 from setwise._build.align import match_labels
 from setwise._records import record
+from setwise._schema.findings import Finding, warn_of
 from setwise._tasks.losses import Loss, Softmax, softmax
 from setwise._tasks.task import ClassWeight, Task, WeightedTargets
-from setwise.errors import InputError, LimitError, SetwiseWarning, check_word
+from setwise.errors import InputError, LimitError, check_word
 
 MOST_CLASSES = 1000
 # The logit of a class that the training sets lack, relative to the others.
@@ -89,8 +89,7 @@ class Classification(Task):
                     f"({', '.join(map(repr, self.classes[:8]))}{', ...' if len(self.classes) > 8 else ''}). "
                     "Correct it, or leave those sets out."
                 )
-            message = f"{unknown.sum():,} of the labels, such as {example!r}, are unknown to the model."
-            warnings.warn(f"{message} They count as errors.", SetwiseWarning, stacklevel=3)
+            warn_of([Finding("unknown_labels", figures={"count": int(unknown.sum()), "example": example})], 3)
         return np.where(unknown, len(self.classes), y)
 
     def class_factors(self, class_weight: ClassWeight, y: np.ndarray, weights: np.ndarray) -> np.ndarray:

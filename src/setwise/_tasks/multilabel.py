@@ -32,8 +32,6 @@ class Multilabel(Task):
 
     @classmethod
     def of(cls, target: np.ndarray, metric: str | None, class_weight: ClassWeight = None) -> Self:
-        if class_weight is not None:
-            raise InputError("class_weight does not apply to multilabel. Use the metric f1 or balanced_accuracy.")
         return cls(metric or "auc", target.size // len(target))
 
     @property

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from setwise._schema.findings import Findings
 from setwise._tasks.classification import Classification
 from setwise._tasks.multilabel import Multilabel
 from setwise._tasks.regression import Regression
@@ -10,12 +11,14 @@ from setwise.errors import InputError, check_word
 
 TASKS: dict[str, type[Task]] = {task.name: task for task in (Classification, Regression, Multilabel)}
 _MOST_GUESSED_CLASSES = 20
+_THIN_TAIL = 0.25
 
 
 def guess_task(target: np.ndarray, task: str | None, metric: str | None) -> str:
     """Return the task that was asked for, or that the metric implies, or else that the target suggests.
 
-    Text and two-valued targets are classes. So are whole numbers with at most 20 values, each seen about 5 times.
+    Text and two-valued targets are classes. So are whole numbers with at most 20 values, each seen about 5 times,
+    unless they fall off as counts do: those could be either, and are refused.
     """
     if task not in (None, "auto"):
         check_word("task", task, ("auto", *TASKS))
@@ -29,17 +32,17 @@ def guess_task(target: np.ndarray, task: str | None, metric: str | None) -> str:
         return "regression"
     distinct = len(np.unique(target))
     few = distinct <= min(_MOST_GUESSED_CLASSES, len(target) / 5) and (target == np.round(target)).all()
+    if few and _falls_off(target):
+        Findings().add("count_or_classes", least=int(target.min()), most=int(target.max()))
     return "classification" if distinct <= 2 or few else "regression"
 
 
-def task_advice(target: np.ndarray, task: str) -> str | None:
-    """Return a word of caution where the guess of classes may well be a count."""
-    if task != "classification" or target.dtype.kind not in "iuf" or target.size > len(target):
-        return None
+def _falls_off(target: np.ndarray) -> bool:
+    """Return whether whole numbers grow rarer beyond the commonest, down to a thin tail, as counts do."""
     values, counts = np.unique(target, return_counts=True)
-    if len(values) > 2 and values[0] == 0 and counts[0] > len(target) / 2:
-        return "The target is mostly 0, and is taken as classes. If it is a count, pass --task regression."
-    return None
+    tail = counts[counts.argmax() :]
+    rises = np.diff(tail) > 2 * np.sqrt(tail[:-1] + tail[1:])
+    return bool(values[0] >= 0 and len(tail) > 2 and tail[-1] < _THIN_TAIL * tail[0] and not rises.any())
 
 
 def check_metric(metric: str | None, task: str | None = None) -> None:

@@ -1,14 +1,14 @@
 """Checks on what comes with each set: its target, its weight and its group."""
 
 import re
-import warnings
 from typing import Any
 
 import numpy as np
 
 from setwise._build.identity import identity_columns
+from setwise._schema.findings import Findings
 from setwise._sets import Sets, comparable
-from setwise.errors import InputError, SetwiseWarning
+from setwise.errors import InputError
 
 
 def by_id(given: Any, sets: Sets, what: str) -> Any:
@@ -37,12 +37,7 @@ def by_id(given: Any, sets: Sets, what: str) -> Any:
         return given
     if counting and index.tolist() == list(range(len(keys))):
         if all(found) and len(keys) == len(ids) and keys != ids:
-            warnings.warn(
-                f"{what} is paired with the sets by position, but its index is also their ids in another order. If the "
-                "index holds ids, give it a name (rename_axis); if not, pass an array (to_numpy).",
-                SetwiseWarning,
-                stacklevel=4,
-            )
+            Findings().add("index_or_position", what)
         return given
     if all(found) and len(place) == len(keys) and (len(set(ids)) == len(ids) or what != "y" or sets.cutoffs is None):
         return given.iloc[[place[key] for key in ids]]

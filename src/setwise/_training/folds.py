@@ -8,7 +8,7 @@ from setwise._records import record
 from setwise._tasks.task import WeightedTargets
 
 
-@record("folds", "held_out_in trained_before")
+@record("folds", "held_out_in trained_before barred_from")
 @dataclass(frozen=True, eq=False)
 class Folds:
     """Which sets each fold holds out, and which it trains on.
@@ -17,16 +17,25 @@ class Folds:
         held_out_in: For each set, the fold that holds it out. A number past the last fold means none.
         trained_before: Where validation runs forward in time, with the latest period as fold 0, the first fold that
             may not train on each set. Otherwise None: a fold trains on all that it does not hold out.
+        barred_from: Where it also runs on other ids, the fold that holds out each set's id, and may not train on it.
     """
 
     held_out_in: np.ndarray
     trained_before: np.ndarray | None = None
+    barred_from: np.ndarray | None = None
 
     def held_out(self, fold: int) -> np.ndarray:
         return np.flatnonzero(self.held_out_in == fold)
 
     def train(self, fold: int) -> np.ndarray:
-        return np.flatnonzero(self.held_out_in != fold if self.trained_before is None else fold < self.trained_before)
+        allowed = self.held_out_in != fold if self.trained_before is None else fold < self.trained_before
+        return np.flatnonzero(allowed if self.barred_from is None else allowed & (self.barred_from != fold))
+
+    @property
+    def n_forward(self) -> int:
+        """The number of folds, if they run forward in time."""
+        assert self.trained_before is not None
+        return int(self.trained_before.max())
 
 
 def assign_folds(truth: WeightedTargets, n_folds: int, seed: int) -> np.ndarray:
@@ -41,20 +50,3 @@ def assign_folds(truth: WeightedTargets, n_folds: int, seed: int) -> np.ndarray:
     # A fit may stop after its first folds, so one that an outsized group has swollen goes last.
     swelling = np.maximum(np.bincount(folds, sizes) / (len(groups) / min(n_folds, len(first))), 1.5)
     return np.argsort(np.argsort(swelling, kind="stable"))[folds][groups]
-
-
-def periods(times: np.ndarray, most: int) -> list[float]:
-    """Return where each held-out period starts, the latest first. Sets of equal time stay together.
-
-    A period holds about a sixth of the sets, or those of one time if they are more. Beyond the first, there are only as
-    many as leave two fifths of the sets to train on.
-    """
-    ordered, starts, end = np.sort(times), list[float](), len(times)
-    while len(starts) < most:
-        first = int(np.searchsorted(ordered, ordered[max(end - max(len(times) // 6, 1), 0)]))
-        first = first or int(np.searchsorted(ordered, ordered[0], side="right"))
-        if first >= end or (starts and first < 0.4 * len(times)):
-            break
-        starts.append(float(ordered[first]))
-        end = first
-    return starts

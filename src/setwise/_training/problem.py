@@ -11,8 +11,9 @@ from setwise._columns.view import View
 from setwise._schema.findings import Finding
 from setwise._sets import rows_of
 from setwise._tasks.task import Task, WeightedTargets
-from setwise._training.folds import Folds, assign_folds, periods
+from setwise._training.folds import Folds, assign_folds
 from setwise._training.source import Source
+from setwise._training.timeline import Timeline
 from setwise.errors import FitError
 
 Function = Callable[[View], np.ndarray]
@@ -57,9 +58,8 @@ class Problem:
 
     Attributes:
         by_set: A `WeightedTargets` with one entry a set, by whose groups and strata folds are dealt.
-        times: If validation runs forward in time, each set's place in time.
+        timeline: If validation runs forward in time, each set's place in time.
         findings: What the audit found that a user should know.
-        optimistic: Whether held-out scores are known to beat those of fresh sets.
         given_groups: Each set's group as the user gave it, before those of equal sets were joined.
         stored_folds: The folds of a checkpoint that is being resumed.
     """
@@ -68,9 +68,8 @@ class Problem:
     validation: Labelled | None
     sample: np.ndarray
     by_set: WeightedTargets
-    times: np.ndarray | None
+    timeline: Timeline | None
     findings: tuple[Finding, ...]
-    optimistic: bool
     seed: int
     given_groups: np.ndarray
     stored_folds: Folds | None = None
@@ -112,16 +111,13 @@ class Problem:
         """Return the folds or periods, or None if there are validation sets."""
         if self.stored_folds or self.validation:
             return self.stored_folds
-        if self.times is None:
-            return Folds(assign_folds(self.by_set, n_folds, self.seed))
-        n_later = (self.times[:, None] < periods(self.times, n_folds)).sum(1)
-        return Folds(n_later, n_later)
+        return self.timeline.folds(n_folds) if self.timeline else Folds(assign_folds(self.by_set, n_folds, self.seed))
 
     def splits(self, n_folds: int) -> Iterator["Split"]:
         """Hold out each fold or period in turn, or else train on everything and score on the validation sets."""
         folds = self.folds(n_folds)
         if folds and folds.trained_before is not None:  # There may be fewer periods than were asked for.
-            n_folds = min(n_folds, int(folds.trained_before.max()))
+            n_folds = min(n_folds, folds.n_forward)
         for fold in range(n_folds):
             if folds:
                 yield Split(self, folds.train(fold), self.training, folds.held_out(fold), self._seed(fold))

@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from setwise._audit.copies import with_copies_together
+from setwise._audit.copies import Signatures, with_copies_together
 from setwise._audit.leaks import find_leaks
 from setwise._audit.leaving import leave_out, like_training, unless_kept
-from setwise._audit.validation import shared_with_validation
+from setwise._audit.near_copies import with_near_copies_together
+from setwise._audit.validation import check_no_overlap, closed_before, unshared
+from setwise._audit.windows import finished, horizon_of
 from setwise._columns.preprocessing import Preprocessing
-from setwise._schema.findings import Finding
-from setwise._sets import Sets, offsets_from_sizes, schema_of
+from setwise._schema.findings import Finding, Findings
+from setwise._sets import Sets, id_numbers, offsets_from_sizes, schema_of
 from setwise._tasks.registry import TASKS, check_metric
 from setwise._tasks.regression import Regression
 from setwise._tasks.targets import answers_of, by_id, checked_groups, checked_sample_weights, target_names
@@ -19,7 +21,11 @@ from setwise._tasks.task import ClassWeight, Task, WeightedTargets
 from setwise._training import samples
 from setwise._training.problem import Labelled, Problem
 from setwise._training.source import Source
+from setwise._training.timeline import Timeline
 from setwise.errors import InputError
+
+# With fewer groups than this, forward validation parts the ids instead.
+_MANY_GROUPS = 20
 
 
 def make_problem(
@@ -38,6 +44,8 @@ def make_problem(
 ) -> Problem:
     """Return the problem. ``effort`` scales the bound on its sample."""
     check_metric(metric, task_name)
+    if class_weight is not None and task_name != "classification":
+        Findings().add("option_does_not_apply", option="--class-weight", what=task_name)
     if sets.roles.per_element and sets.cutoffs is not None:
         raise InputError("--per-element cannot be combined with --cutoff, which repeats rows. Use --split time.")
     kind, names = TASKS[task_name], target_names(sets, y)
@@ -48,31 +56,44 @@ def make_problem(
         checked_sample_weights(sample_weight, sets),
         checked_groups(named, sets),
     )
-    kept = (weights != 0) & (True if known is None else np.bincount(sets.set_index[known], minlength=len(sets)) > 0)
+    found = Findings()
+    kept = weights != 0
+    if known is not None:
+        kept &= np.bincount(sets.set_index[known], minlength=len(sets)) > 0
+    if sets.cutoffs is not None:
+        kept &= _with_usable_windows(sets, kind.of(target, metric, class_weight), target, validation, found)
+    elif schema_of(sets).horizon and not schema_of(sets).nesting:
+        found.add("horizon_without_cutoffs")
     if not kept.all():
-        rows = kept[sets.set_index] if known is not None else kept
-        target, known = (target[kept], None) if known is None else (target[rows[known]], known[rows])
+        target, known = _kept_answers(sets, target, known, kept)
         sets, weights, numbers = sets[kept], weights[kept], numbers[kept]
         named = None if named is None else named[kept]
     if len(sets) < 2:
         raise InputError("Got 1 sample, a single set, and fitting needs several. Check the column that names the sets.")
+    if validation is not None and split is not None:
+        found.add("option_does_not_apply", option="--split", what="a fit with --validation, which is its split")
     last, random = samples.last_times(sets), np.random.default_rng(seed)
-    times = _times(sets, last, split) if validation is None else None
-    if validation is None and times is None and np.ptp(numbers) == 0:
+    timeline = _timeline(sets, last, split, numbers, seed) if validation is None else None
+    if validation is None and timeline is None and np.ptp(numbers) == 0:
         raise InputError("All sets are in one group, so none can be held out. Drop --group, or give --validation.")
     task = kind.of(target, metric, class_weight)
     encoded, leaks = task.encode(target), find_leaks(sets, target if known is None else _for_every_row(target, known))
     told = [finding for finding in sets.findings if finding.rule.leaves_out]
     findings = unless_kept([*told, *leaks], schema_of(sets).keep)
     sets = leave_out(sets, findings)
+    findings += found
     if (negative := weights < 0).any():
         findings.append(Finding("negative_weights", figures={"count": int(negative.sum()), "total": len(sets)}))
     if known is not None:
         task = task.for_rows(encoded, sets.set_index[known], 1 if sets.weights is None else sets.weights[known])
     given_groups = numbers
-    if validation is None and times is None:
-        numbers, copies = with_copies_together(sets, numbers, encoded if known is None else None)
+    if validation is None and timeline is None:
+        signatures = Signatures(sets)
+        numbers, copies = with_copies_together(signatures, numbers, encoded if known is None else None)
         findings += copies
+        if known is None:
+            numbers, copies = with_near_copies_together(signatures, numbers, task.as_numbers(encoded))
+            findings += copies
 
     # Ages count back from the latest row in training, so the sample must hold it.
     sample = np.union1d(samples.sample_of(sets, random), np.nan_to_num(last, nan=-np.inf).argmax(0))
@@ -93,12 +114,36 @@ def make_problem(
         other, given = like_training(validation[0], sets), validation[1]
         answers, mask = answers_of(other, given, names)
         answers = task.encode(kind.gathered(answers, names))
-        theirs = truth_of(other, task, answers, mask, checked_sample_weights(None, other), checked_groups(None, other))
         fitted.view(other[:1])  # Refuses sets that lack a table, a column or their cutoffs.
+        found = Findings()
+        usable = unshared(sets, other, named, found)
+        if mask is None:
+            usable &= finished(other, task.as_numbers(answers), found)
+            check_no_overlap(sets, other, task.as_numbers(encoded), task.as_numbers(answers), found)
+        findings += found
+        answers, mask = _kept_answers(other, answers, mask, usable)
+        other = other if usable.all() else other[usable]
+        theirs = truth_of(other, task, answers, mask, checked_sample_weights(None, other), checked_groups(None, other))
         held_out = _labelled(Source(other, fitted), theirs, mask, factors)
-        findings += shared_with_validation(sets, other, named)
-    optimistic = any(finding.code.startswith(("validation_", "copies_tie")) for finding in findings)
-    return Problem(training, held_out, sample, by_set, times, tuple(findings), optimistic, seed, given_groups)
+    return Problem(training, held_out, sample, by_set, timeline, tuple(findings), seed, given_groups)
+
+
+def _with_usable_windows(
+    sets: Sets, task: Task, target: np.ndarray, validation: tuple[Sets, Any] | None, findings: Findings
+) -> np.ndarray:
+    """Return which sets' windows are finished, and close before any later validation sets begin."""
+    usable = finished(sets, task.as_numbers(task.encode(target)), findings)
+    return usable if validation is None else usable & closed_before(sets, validation[0], findings)
+
+
+def _kept_answers(
+    sets: Sets, answers: np.ndarray, known: np.ndarray | None, kept: np.ndarray
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return what `answers_of` gives for the ``kept`` sets alone."""
+    if known is None:
+        return answers[kept], None
+    rows = kept[sets.set_index]
+    return answers[rows[known]], known[rows]
 
 
 def truth_of(
@@ -127,13 +172,15 @@ def _for_every_row(target: np.ndarray, known: np.ndarray) -> np.ndarray:
     return whole
 
 
-def _times(sets: Sets, last: np.ndarray, split: str | None) -> np.ndarray | None:
-    """Return each set's place in time if validation is to run forward: its cutoff, or else the time of its last row."""
+def _timeline(sets: Sets, last: np.ndarray, split: str | None, groups: np.ndarray, seed: int) -> Timeline | None:
+    """Return the sets' places in time if validation is to run forward: their cutoffs, or else their last rows'."""
     if split != "random" and sets.cutoffs is not None and np.ptp(sets.cutoffs) > 0:
-        return sets.cutoffs
+        horizon = horizon_of(sets)
+        owners = groups if len(np.unique(groups)) >= _MANY_GROUPS else id_numbers(sets)
+        return Timeline(sets.cutoffs, horizon.after(sets.cutoffs) if horizon else None, owners, seed)
     if split != "time":
         return None
     times = np.fmax.reduce(last, axis=1, initial=-np.inf)
     if times.max() == times.min():
         raise InputError("--split time needs sets that end at different times. Name the column of times with --time.")
-    return times
+    return Timeline(times, None, groups, seed)
