@@ -32,11 +32,14 @@ def test_from_the_example_to_labels_intervals_effects_and_an_export(tmp_path, mo
     n_sets = cli("labels", "shop.duckdb", *question, "-o", "labels.csv", "--json").json["sets"]
     fitted = cli("fit", "shop.duckdb", *question, "--model", "linear", "--budget", 3, "-o", "model", "--json")
     assert fitted.json["task"] == "regression" and f"Read {n_sets:,} sets at" in fitted.err
-    assert "customers.last_seen" in setwise.load("model").schema.left_out
+    assert "customers.last_seen" in fitted.json["left_out"]
     cli("predict", "model", "shop.duckdb", "--interval", 0.9, "-o", "now.csv")
     assert pl.read_csv("now.csv").columns == ["customer_id", "cutoff", "prediction", "lower", "upper"]
     scores = cli("evaluate", "model", "shop.duckdb", "--json").json
     assert cli("evaluate", "model", "shop.duckdb", "--targets", "labels.csv", "--json").json == scores
+    last = scores["cutoffs"][-1]
+    alone = cli("evaluate", "model", "shop.duckdb", "--cutoffs", last["cutoff"], "--json").json
+    assert (alone["sets"], alone["scores"]["model"]["rmse"]["value"]) == (last["sets"], last["value"])
     assert cli("explain", "model", "shop.duckdb", "--only", 3, "-o", "why.csv", "--json").json["sets"] == 1
     assert cli("export", "model", "-o", "model.onnx").status == 0
     cli("predict", "model.onnx", "shop.duckdb", "-o", "graph.csv")

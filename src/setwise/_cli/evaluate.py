@@ -26,8 +26,12 @@ def command(
     reading.setdefault("target", fitted.roles.target or "target")
     sets = read_sets(data, like=fitted, **reading)
     evaluation = fitted.evaluate(sets, device=device)
+    each = fitted._by_cutoff(sets, device)
     if as_json:
-        print_json(evaluation.to_dict())
+        more = [{"cutoff": cutoff, "sets": n_sets, **score.to_dict()} for cutoff, n_sets, score in each]
+        print_json(evaluation.to_dict() | ({"cutoffs": more} if each else {}))
     else:
         print_table(*evaluation.table(3))
+        if each:
+            print_table(["cutoff", "sets", evaluation.metric], [[at, f"{n:,}", score] for at, n, score in each])
         say(f"Estimates ± one standard error, on {len(sets):,} sets. They are optimistic if it was fitted on them.")

@@ -1,5 +1,6 @@
 """`Predictor`: from tables to predictions and scores, for a fitted model and for its exported graph alike."""
 
+import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
@@ -29,10 +30,11 @@ from setwise._tasks.targets import (
     without_strays,
 )
 from setwise._tasks.task import Task
-from setwise.errors import InputError
+from setwise.errors import InputError, SetwiseWarning
 
 # Something more to compute from a chunk's view and predictions.
 ExtraOutput = Callable[[View, np.ndarray], np.ndarray]
+_FEWEST_SCORED = 10
 
 
 class Predictor:
@@ -160,6 +162,21 @@ class Predictor:
             name: truth.scores(each, task.decide(each, self._class_factors), draws) for name, each in both.items()
         }
         return Evaluation(task.name, task.metric, len(sets), scores, task.positive_class)
+
+    def _by_cutoff(self, sets: Sets, device: str) -> list[tuple[str, int, Any]]:
+        """Return each cutoff that many sets share, their number and the model's score, if there are several such."""
+        if sets.cutoffs is None:
+            return []
+        cutoffs, firsts, counts = np.unique(sets.cutoffs, return_index=True, return_counts=True)
+        shared = counts >= _FEWEST_SCORED
+        names = list(identity_columns(sets[firsts[shared]]).values())[-1]
+        names = np.datetime_as_string(names, "auto") if names.dtype.kind == "M" else names.astype(str)
+        found = []
+        with warnings.catch_warnings(action="ignore", category=SetwiseWarning):  # They were raised for all the sets.
+            for name, cutoff in zip(names, cutoffs[shared], strict=True):
+                scored = self.evaluate(sets[sets.cutoffs == cutoff], device=device)
+                found.append((str(name), scored.n_sets, scored.scores["model"][scored.metric]))
+        return found if len(found) > 1 else []
 
     def _batch(self, given: Any, reading: dict[str, Any]) -> Sets:
         """Return the sets to predict for, having refused a broken batch unless ``reading`` has ``force``."""
