@@ -71,7 +71,7 @@ def open_parquet(path: Path, source: str, reading: Reading, files: Sequence[Path
     def read(part: _Part, wanted: Sequence[str], start: int, count: int) -> pl.DataFrame:
         frame = part.read(wanted, start, count)
         with library_errors(quoted(part.path), "Parquet"):
-            return pl.DataFrame([column.cast(schema[column.name]) for column in frame])
+            return pl.DataFrame([c if c.dtype == schema[c.name] else c.cast(schema[c.name]) for c in frame])
 
     nested = any(dtype.is_nested() for dtype in schema.values())
     needs_cells = nested or pl.String in schema.values()
