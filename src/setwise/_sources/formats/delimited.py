@@ -127,7 +127,9 @@ def _guess_separator(head: str, usual: str | None, expected: Sequence[str]) -> s
         numbers = sum(looks_numeric(cell) and cell[-1] != "," for cell in cells) / max(len(cells), 1)
         score = len(regular) / len(rows) + numbers / 2 - 0.1 * (separator in (SPACES, " ")) + 0.01
         # Lists in cells may have a separator of their own, which the header lacks.
-        score += 0.5 * any(cell in (*expected, *USUAL_SETS) and not looks_numeric(cell) for cell in regular[0])
+        names_sets = any(cell in (*expected, *USUAL_SETS) and not looks_numeric(cell) for cell in regular[0])
+        if names_sets and separator not in (SPACES, " "):
+            score += 0.5
         if score > best_score:
             best, best_score = separator, score
     return best
