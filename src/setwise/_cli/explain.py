@@ -30,7 +30,8 @@ def command(
     from setwise._render.terminal import counted, say
 
     check_table_path(output)
-    check_output(output, inputs=(inputs := [model, data, *files_beside(reading)]))
+    inputs: list[Any] = [model, data, *files_beside(reading)]
+    check_output(output, inputs=inputs)
     if report:
         check_output(report, inputs=[*inputs, output])
 
