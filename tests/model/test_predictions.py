@@ -81,7 +81,7 @@ def test_interleaved_rows_close_ids_and_reordered_columns():
     frame = mixed_frame().sample(fraction=1, shuffle=True, seed=1)
     table = model.predict_table(read_sets(frame.select(frame.columns[::-1]), like=model))
     assert table["set_id"].tolist() == frame["set_id"].unique(maintain_order=True).to_list()
-    assert {"1000001", "1000002"} <= set(table["set_id"])
+    assert {1000001, 1000002} <= set(table["set_id"])
     same(table["probability_high"][np.argsort(table["set_id"])], output(model, sets)[:, 0])
     same(output(model, mixed_sets(frame=mixed_frame().select(frame.columns[::-1]))), output(model, sets))
 
