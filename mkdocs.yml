@@ -35,6 +35,7 @@ nav:
       - Why, and how sure: explaining.md
       - Slides: slides.md
       - Collisions: collisions.md
+      - Crystals: crystals.md
       - Choosing a network: choosing.md
       - Your own torch model: torch.md
       - Scale: scale.md

@@ -22,6 +22,7 @@ PAGES: dict[str, dict[str, tuple[str, str]]] = {
     "forecasting": {},
     "explaining": {"timeline": ("why.html", "")},
     "slides": {"heat-map": ("s2.html", "")},
+    "crystals": {"alloys": ("energy.html", "redict")},
     "collisions": {"roc": ("tagger.html", "ROC")},
 }
 WIDTH = 110

@@ -30,6 +30,12 @@ def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+def quickened(words):
+    """The pages show what a default fit gives, which `docs/guides.py` runs. Here its commands need only work."""
+    is_default_fit = words[0] == "fit" and not {"--model", "--budget", "--integer", "--bits"} & set(words)
+    return [*words, "--model", "trees", "--budget", "1"] if is_default_fit else words
+
+
 @pytest.mark.parametrize("page", PAGES)
 def test_page(page, cli):
     names = {"__name__": "docs"}
@@ -39,7 +45,7 @@ def test_page(page, cli):
             continue
         for line in code.replace("\\\n", " ").splitlines():
             if line.startswith("setwise "):
-                result = cli(*shlex.split(line, comments=True)[1:])
+                result = cli(*quickened(shlex.split(line, comments=True)[1:]))
                 assert result.status == 0, (line, result.err)
             else:
                 subprocess.run(line, shell=True, check=True)

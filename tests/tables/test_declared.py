@@ -162,10 +162,10 @@ def test_qm9(write):
         assert read_sets(path, target="mu").target.tolist() == [0.25, 0.25]
 
 
-def test_only_a_periodic_cell_is_doubted_and_also_at_prediction(write):
+def test_a_box_that_does_not_repeat_is_no_cell(write):
     frame = '1\nLattice="1 0 0 0 1 0 0 0 1" pbc="F F {}" energy=1\nH 0 0 0\n'
     model = read_sets(write(frame.format("F"), "frames.xyz"))
-    with pytest.warns(SetwiseWarning, match="cell is not used"):
+    with pytest.raises(InputError, match="gives a periodic cell"):
         read_sets(write(frame.format("T"), "frames.xyz"), like=model)
 
 

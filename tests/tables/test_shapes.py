@@ -126,12 +126,11 @@ def test_xyz(write):
 
 def test_extended_xyz(write):
     frame = '1\nLattice="1 0 0 0 1 0 0 0 1" Properties=pos:R:3:species:S:1:fixed:L:1 name=same gap=2.5\n1 2 3 O T\n'
-    with pytest.warns(SetwiseWarning, match="lattice"):
-        sets = read_sets(write(frame * 2, "frames.extxyz"), target="gap")
-    assert [column.name for column in sets.columns] == ["x", "y", "z", "element", "fixed"]
+    sets = read_sets(write(frame * 2, "frames.extxyz"), target="gap")
+    assert [column.name for column in sets.columns] == ["x", "y", "z", "element", "fixed", *sets.roles.cell]
     assert (sets.ids.tolist(), sets.values[0].tolist(), sets.target.tolist()) == (
         ["0", "1"],
-        [1, 2, 3, 0, 1],
+        [1, 2, 3, 0, 1, *np.eye(3).ravel()],
         [2.5] * 2,
     )
 

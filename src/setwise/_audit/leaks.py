@@ -31,7 +31,7 @@ def find_leaks(sets: Sets, target: np.ndarray | None) -> list[Finding]:
             for index, code, figures in check(table, sample, cells):
                 if code == "gives_target_away" or index not in reasons:
                     reasons[index] = code, figures | {"target": label}
-        spoken_for = (table.roles.time, *table.roles.positions, *table.roles.momentum)
+        spoken_for = (table.roles.time, *table.roles.geometry)
         for index, (code, figures) in sorted(reasons.items()):
             if table.columns[index].name not in spoken_for:
                 found.append(Finding(code, table.columns[index].name, figures | {"table": name}))

@@ -29,7 +29,7 @@ def counters(table: Sets, sample: Sample) -> Iterator[tuple[int, str]]:
         integral = (sample.values % 1 == 0).all(axis=0)
     for index in np.flatnonzero(integral).tolist():
         column, cells = table.columns[index], sample.values[:, index]
-        if column.kind != "numeric" or column.name in (table.roles.time, *table.roles.positions, *table.roles.momentum):
+        if column.kind != "numeric" or column.name in (table.roles.time, *table.roles.geometry):
             continue
         span, distinct = np.ptp(cells) + 1, len(np.unique(cells))
         rising = (np.diff(cells[once]) > 0).all() and span <= 10 * len(stored.values)

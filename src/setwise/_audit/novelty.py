@@ -27,6 +27,8 @@ class Novelty:
             for code, places, mask in found:
                 for k in np.flatnonzero(mask.any(0)):
                     self._cells[code][table.features.columns[places[k]].name] += int(mask[:, k].sum())
+        if view.main.features.roles.repeats:  # Such a set has no size of its own.
+            return
         self._unweighted |= self._seen.weighted and sets.weights is None and len(view.main.cells.values) > 0
         sizes, (least, most) = view.main.given_sizes, self._seen.sizes
         self._odd_sizes += int(((sizes < least / 2) | (sizes > 2 * most)).sum())

@@ -86,6 +86,8 @@ def _roles(schema: Schema, main: Scan, joined: Joined, has_cutoffs: bool, *, ren
         sample_weight=names.get("sample_weight"),
         cutoff=names.get("cutoff"),
         positions=known.positions,
+        cell=known.cell,
+        formula=known.formula,
     )
 
 

@@ -7,6 +7,7 @@ from setwise._build.selection import Selection, Selections
 from setwise._schema.flags import Names
 from setwise._schema.quoting import listed, shown
 from setwise._schema.schema import MAIN, Schema, TableSchema
+from setwise._sources.formats.xyz import OCCUPANCY
 from setwise._sources.lists import has_collection, vectors_like
 from setwise._sources.names import USUAL_TARGETS, Finder, is_default
 from setwise._sources.table import Reading, Table
@@ -25,7 +26,8 @@ def bind(
         chosen.share_out(flag, getattr(flags, flag))
     for part in chosen.parts:
         known = schema.tables[part.name].roles
-        part.give_weight(known.weight)
+        is_structure = bool(part.table.defaults.positions and (known.cell or known.weight == OCCUPANCY))
+        part.give_weight(part.table.defaults.weight if is_structure else known.weight)
         part.give(time=known.time and part.finder.get(known.time), momentum=known.momentum)
     _find_cutoff(chosen, flags.cutoff, roles.cutoff)
     for role in ("group", "sample_weight"):
@@ -113,6 +115,12 @@ def _find_features(part: Selection, known: TableSchema, left_out: set[str], read
 def _standing_for(part: Selection, known: TableSchema, left_out: set[str], reading: Reading) -> list[str]:
     """The source's column for each of the schema's: by name, or in order where one side has no names."""
     table, wanted = part.table, [column.name for column in known.columns]
+    if known.roles.cell and table.defaults.positions:  # A structure file has its own names for its geometry.
+        if not table.defaults.cell and not all(map(part.finder.get, known.roles.cell)):
+            reading.findings.add("finite_structure", table.source)
+        own = dict(zip(known.roles.geometry, table.defaults.geometry, strict=False))
+        own |= {column.name: "element" for column in known.columns if column.meaning == "element"}
+        wanted = [name if part.finder.get(name) else own.get(name, name) for name in wanted]
     targets = {*table.defaults.target, *map(part.finder.get, known.roles.target or USUAL_TARGETS)}
     taken = {part.roles.weight, *part.lists["ignore"], *left_out, *table.elsewhere, *targets}
     free = [name for name in part.spare if name not in taken]

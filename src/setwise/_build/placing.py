@@ -137,7 +137,7 @@ def _decoded(scan: Scan, codes: np.ndarray, block: dict[str, Conversion]) -> np.
 
 def _numbers(scan: Scan, series: pl.Series, conversion: Conversion, place: Place, role: str) -> pl.Series:
     roles = scan.selection.roles
-    has_role = series.name in (roles.time, *roles.positions, *roles.momentum)
+    has_role = series.name in (roles.time, *roles.geometry)
     free = role == "values" and scan.selection.known is None and not has_role
     cure = f", or --categorical {shown(series.name)} if the column holds categories" if free else ""
     cells = scan.reader.convert(series, conversion, place, cure=cure)

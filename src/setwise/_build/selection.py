@@ -125,7 +125,7 @@ class Selections:
     def share_out(self, flag: str, names: Names) -> None:
         """Give each table its share of a flag that lists columns. Only some flags apply to the table of targets."""
         among = self.everywhere if flag in ("ignore", "categorical", "dates", "keep") else self.parts
-        among = [self.main] if flag == "positions" else sorted(among, key=lambda part: part is self.targets)
+        among = [self.main] if flag in ("positions", "cell") else sorted(among, key=lambda part: part is self.targets)
         shares = find_anywhere([(part.name, part.finder) for part in among], names, f"--{flag}")
         for part in self.everywhere:
             share = shares[among.index(part)] if part in among else ()

@@ -100,7 +100,7 @@ class Features:
 
     @classmethod
     def fit(cls, sample: Sets) -> Self:
-        weighted, sample = sample.weights is not None, _thinned(sample)
+        weighted, sample = sample.weights is not None or sample.roles.repeats, _thinned(sample)
         claimed, given, columns = _claims(sample), _with_ids(sample), list(sample.columns)
         for kind, places in claimed.items():
             for k in places:
@@ -205,7 +205,7 @@ class Features:
 
 
 def _with_ids(sample: Sets) -> Cells:
-    cells = Cells.of(sample)
+    cells = Cells.of(sample).in_shares()
     return replace(cells, ids=id_numbers(sample)[cells.sets.index])
 
 

@@ -1,7 +1,7 @@
 """`ColumnKind`: what one kind of column adds to a model, and `Cells`, the table that it works on."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -59,6 +59,8 @@ class Cells:
         declared: Whatever a graph cannot compute and takes as an input, by its name. For arrays, it is a cache.
         ids: In a sample that is being fitted, a number for each row's id, which several cutoffs may share.
         table: The table's name, which is "" for the main one.
+        amounts: The rows as they were weighted, if ``sets`` holds their shares of each set instead.
+        memory: During a fit, a place for what is dear to compute for a set, and is needed by several learners.
     """
 
     values: Array
@@ -69,6 +71,8 @@ class Cells:
     declared: dict[str, Any] = field(default_factory=dict)
     ids: Array = None
     table: str = ""
+    amounts: Segments | None = None
+    memory: dict[Any, Any] | None = None
 
     @classmethod
     def of(cls, aligned: Sets, table: str = "") -> "Cells":
@@ -80,6 +84,13 @@ class Cells:
         cutoffs = aligned.cutoffs[:, None] if aligned.cutoffs is not None else None
         sets = Segments(index, len(aligned), weights[:, None])
         return cls(values, sets, aligned.columns, aligned.roles, cutoffs, table=table)
+
+    def in_shares(self) -> "Cells":
+        """Where a set stands for all its multiples, as a crystal's cell does, make its weights add up to one."""
+        if not self.roles.repeats:
+            return self
+        totals = self.sets.spread(np.where(self.sets.size > 0, self.sets.size, 1))
+        return replace(self, sets=replace(self.sets, weights=self.sets.weights / totals), amounts=self.sets)
 
     def names(self, places: Iterable[int]) -> Names:
         """Return the names of some columns, which in a further table are ``TABLE.COLUMN``."""
@@ -202,6 +213,10 @@ class ColumnKind:
         """Return statistics that are too many or too costly for a network's head, and go to the other learners."""
         return cells.sets.size[:, :0]
 
+    def descriptors(self, cells: Cells) -> dict[str, Array]:
+        """Return blocks of numbers for Matérn kernels, a row for each set, in which a target is likely smooth."""
+        return {}
+
     def give(self, method: str, cells: Cells, *more: Named) -> Named:
         """Return the columns that one of the methods above gives, with names."""
         found = getattr(self, method)(cells, *more)
@@ -212,7 +227,10 @@ class ColumnKind:
         return named(found, noun + " {} of {}", numbered, cells.together(self.columns))
 
     def declared(self, cells: Cells) -> dict[str, np.ndarray]:
-        """Return what must be computed outside a graph: integer matrices whose first column is a row of the table."""
+        """Return what must be computed outside a graph: integer matrices whose first column is a row of the table.
+
+        Or they are numbers, if `describe` gives their ``width``, and says that there is a row ``per`` row or set.
+        """
         return {}
 
     def describe(self, columns: tuple[Column, ...]) -> dict[str, Any]:

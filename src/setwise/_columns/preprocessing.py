@@ -1,9 +1,9 @@
 """`Preprocessing`: all that stands between a user's sets and a model's members."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -50,11 +50,11 @@ class Preprocessing:
         """The number of set-level statistics, which lead the summary. The logarithm of 1 + size comes next."""
         return sum(len(table.fixed) + int((~table.indicator_varies).sum()) for table in self.tables.values())
 
-    def view(self, sets: Sets) -> View:
-        return View(_views(self.tables, sets), self.scales)
+    def view(self, sets: Sets, memory: dict[Any, Any] | None = None) -> View:
+        return View(_views(self.tables, sets, memory), self.scales)
 
 
-def _views(features: dict[str, Features], sets: Sets) -> list[TableView]:
+def _views(features: dict[str, Features], sets: Sets, memory: dict[Any, Any] | None = None) -> list[TableView]:
     given, views = tables_of(sets), []
     for name, table in features.items():
         if name not in given:
@@ -64,7 +64,7 @@ def _views(features: dict[str, Features], sets: Sets) -> list[TableView]:
                 "The model was fitted with cutoffs, and needs one for each set. Give --cutoff, or cutoff=."
             )
         check_finite(aligned := table.align(given[name]))
-        views.append(TableView(table, Cells.of(aligned, name)))
+        views.append(TableView(table, replace(Cells.of(aligned, name), memory=memory)))
     return views
 
 

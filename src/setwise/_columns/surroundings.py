@@ -60,11 +60,11 @@ class Surroundings:
         sample, unit = replace(sample, values=sample.values[rows], sets=sets), _nearest_distance(positions, sets.index)
         varies = (sets.moments(sample.values).deviation > 0).any(0)
         column = next((k for k, each in enumerate(sample.columns) if each.kind == "categorical" and varies[k]), None)
-        n_kinds = 1 if column is None else min(len(sample.columns[column].categories), _MOST_KINDS)
+        n_kinds = 1 if column is None else min(int(np.nanmax(sample.values[:, column])) + 1, _MOST_KINDS)
         blank = cls(column, n_kinds, _shells(unit, *_RADIAL[:2]), _shells(unit, *_ANGULAR[:2]))
         parts = blank._parts(positions, sample)
         projections = (
-            _components(part - part.mean(0), size[2]) for part, size in zip(parts, (_RADIAL, _ANGULAR), strict=True)
+            principal_axes(part - part.mean(0), size[2]) for part, size in zip(parts, (_RADIAL, _ANGULAR), strict=True)
         )
         return replace(blank, centres=tuple(part.mean(0) for part in parts), projections=tuple(projections))
 
@@ -108,7 +108,7 @@ def _nearest_distance(positions: np.ndarray, index: np.ndarray) -> float:
     return float(np.median(nearest)) if nearest else 1.0
 
 
-def _components(centred: np.ndarray, count: int) -> np.ndarray:
+def principal_axes(centred: np.ndarray, count: int) -> np.ndarray:
     """Return the leading principal axes, whitened halfway, so that the fine ones are neither lost nor dominant."""
     variances, axes = np.linalg.eigh(centred.T @ centred / len(centred))
     variances, axes = np.maximum(variances[::-1][:count], 1e-12), axes[:, ::-1][:, :count]

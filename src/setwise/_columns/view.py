@@ -42,6 +42,7 @@ class TableView:
             growth = np.where(self.given_sizes > 0, self.given_sizes / bounded, 1.0)
             weights = cells.sets.weights / cells.sets.spread(growth)
             cells = replace(cells, sets=replace(cells.sets, weights=weights, growth=growth))
+        cells = cells.in_shares()
         self.features, self.cells, self.sets = features, cells, cells.sets
 
     @property
@@ -222,7 +223,9 @@ class View:
 
     def at_given_size(self, per_set: Array) -> Array:
         """Return predictions for the sets as they were given, from those for the sets as they are seen."""
-        resizing = self.main.features.resizing
+        resizing, extensive = self.main.features.resizing, self.main.features.roles.extensive
+        if extensive:
+            return per_set * ((self.main.given_sizes - 1) * np.array(extensive, np.float64) + 1)
         return per_set * self.main.sets.growth if resizing and resizing.is_total else per_set
 
     @cached_property

@@ -18,11 +18,13 @@ from setwise._reports.spreads import calibrate
 from setwise._reports.verdict import summarise_fit
 from setwise._schema.findings import warn_of
 from setwise._search.checkpoint import load_checkpoint, resumed
+from setwise._search.extensive import for_one_atom, with_growth_decided
 from setwise._search.ledger import Checkpoint, Ledger, fingerprint
 from setwise._search.plan import check_options, make_plan
 from setwise._search.portfolio import DEFAULT_BUDGET
 from setwise._search.resizing import for_other_sizes
 from setwise._search.search import Search, search
+from setwise._search.totals import in_totals
 from setwise._sets import Sets, schema_of
 from setwise._tasks.registry import guess_task
 from setwise._tasks.targets import answers_of
@@ -121,12 +123,16 @@ def fit(
             split=options.split,
             effort=float(np.clip(2 * (options.budget or DEFAULT_BUDGET) / DEFAULT_BUDGET, 1, 20)),
         )
+        problem = with_growth_decided(problem)
+        for finding in (finding for finding in problem.findings if finding.code == "extensive"):
+            tell(str(finding))
         warn_of((finding for finding in problem.findings if leads and finding not in sets.findings), stacklevel=3)
         if stored and checkpoint:
             state, problem = resumed(stored, checkpoint, problem, options)
         else:
             state = _fresh(problem, options, checkpoint if leads else None)
-        found = search(problem, ledger := Ledger(state, checkpoint if leads else None), control)
+        ledger = Ledger(state, checkpoint if leads else None)
+        found = in_totals(search(for_one_atom(problem), ledger, control), problem)
         summary, predicted, decided = summarise_fit(found)
         constant = problem.task.link(np.mean([member.value for member in found.members("constant")], axis=0))
         factors = found.choice.factors["model"]

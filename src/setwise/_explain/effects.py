@@ -76,6 +76,7 @@ def _of_sets(subject: ExplainedModel, tables: list[Sets], view: View) -> tuple[n
     ]
     predicted = np.sum([part.share * task.link(out) for part, out in zip(subject.parts, outputs, strict=True)], 0)
     asked, rests = subject.task.questions(predicted, subject.factors), []
+    growth = np.take_along_axis(view.at_given_size(np.ones_like(predicted)), asked, 1)
     effects = [np.zeros((len(table.values), asked.shape[1])) for table in tables]
     for part, out in zip(subject.parts, outputs, strict=True):
         slopes = _link_slopes(task, usual, out, asked) * part.share / (len(part.members) * part.temperature)
@@ -84,7 +85,7 @@ def _of_sets(subject: ExplainedModel, tables: list[Sets], view: View) -> tuple[n
             if unknown:
                 rests.append(unknown)
             for table, rows in known.items():
-                effects[table] += rows
+                effects[table] += rows * view.tables[table].sets.spread(growth)
 
     def rest(part: View, owners: np.ndarray) -> np.ndarray:
         return np.sum([each(part, owners) for each in rests], 0)

@@ -40,7 +40,8 @@ def blocks_of(preprocessing: Preprocessing) -> list[Block]:
     found = []
     for number, table in enumerate(preprocessing.tables.values()):
         positions = tuple(k for k, column in enumerate(table.columns) if column.name in table.roles.positions)
-        found += [Block(number, (k,)) for k in range(len(table.columns)) if k not in positions]
+        cell = [k for k, column in enumerate(table.columns) if column.name in table.roles.cell]
+        found += [Block(number, (k,)) for k in range(len(table.columns)) if k not in (*positions, *cell)]
         found += [Block(number, positions)] if positions else []
     return found
 

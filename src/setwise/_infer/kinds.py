@@ -65,6 +65,8 @@ def infer_column(
     if column.kind == "numeric" and (currency := reader.numbers.currency(series)):
         reader.reading.findings.add("currency", series.name, currency=currency)
         return replace(column, currency=currency)
+    if column.kind == "categorical" and series.name in reader.table.categorical and is_text(series.dtype):
+        column = _with_meaning(column, series)
     if column.kind == "date":
         spelling = reader.spelling(series, column)
         return replace(column, date_format=spelling.format, day_first=spelling.day_first)
@@ -112,6 +114,13 @@ def _recognised(series: pl.Series, counts: pl.Series | None, reader: CellReader)
     if kind is not None and kind.recognised_as:
         reader.reading.findings.add("recognised", series.name, what=kind.recognised_as)
     return Column(series.name, "categorical") if kind is None else _column(series.name, kind)
+
+
+def _with_meaning(column: Column, series: pl.Series) -> Column:
+    """Categories that the format declares may be of a particular kind, as the symbols in an XYZ file are."""
+    evidence = Evidence("categories", series, series.count())
+    kinds = (kind for kind in KINDS if kind.holds == column.kind and kind.meaning and kind.recognises(evidence))
+    return next((_column(column.name, kind) for kind in kinds), column)
 
 
 def _evidence(series: pl.Series, counts: pl.Series | None, reader: CellReader) -> Evidence:

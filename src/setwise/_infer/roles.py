@@ -19,9 +19,9 @@ _USUAL_LABELS = ("target_*",)
 # No column may have two of the parts in one of these groups.
 _EXCLUSIVE = (
     ("set", "target", "weight", "positions", "time"),
-    ("ignore", "positions", "time", "momentum"),
-    ("categorical", "positions", "dates", "text", "momentum"),
-    ("target", "weight", "momentum"),
+    ("ignore", "positions", "time", "momentum", "cell"),
+    ("categorical", "positions", "dates", "text", "momentum", "cell"),
+    ("target", "weight", "momentum", "cell"),
     ("time", "categorical", "text"),
     ("numeric", "categorical", "dates", "text"),
 )
@@ -145,18 +145,33 @@ def _choose_features(part: Selection, repeated: set[str], flags: Any, reading: R
         wanted = {*lists["features"], *needed}
         free = [name for name in free if name in wanted]
     else:
-        used = {*taken, *named, *table.coordinates}
+        used = {*taken, *named, *table.coordinates, *table.defaults.cell, table.defaults.formula}
         if unused := [name for name in table.optional[table.numbered :] if name not in used]:
             reading.findings.add("not_features", names=unused)
     has_own_positions = set(table.defaults.positions) <= set(free) - set(lists["categorical"])
     if flags.positions is None and not part.name and has_own_positions:
         lists["positions"] = table.defaults.positions
     part.give(positions=lists["positions"])
+    needed += _give_cell(part)
     declared = declared_columns(part)
     part.features = {name: declared.get(name, Column(name, UNDECIDED)) for name in (*free, *needed)}
     for name, code in table.suspects.items():
         if name in part.features and name not in lists["features"]:
             reading.findings.add(code, name, table=part.name, flag=",".join(list(table.suspects)[:8]))
+
+
+def _give_cell(part: Selection) -> tuple[str, ...]:
+    """Return the columns of the cell. That of a structure file goes with its positions, unless it is ignored."""
+    lists, own = part.lists, part.table.defaults
+    if not lists["cell"] and lists["positions"] == own.positions and not set(own.cell) & set(lists["ignore"]):
+        lists["cell"] = own.cell
+    if lists["cell"] and (len(lists["cell"]), len(lists["positions"])) != (9, 3):
+        raise InputError(
+            f"--cell takes nine columns, the three vectors row by row, and needs three in --positions. Got "
+            f"{len(lists['cell'])} and {len(lists['positions'])}. Give zeros for a direction that does not repeat."
+        )
+    part.give(cell=lists["cell"], formula=own.formula)
+    return lists["cell"]
 
 
 def _note_unused(targets: Selection, parts: list[Selection], flags: Any, reading: Reading) -> None:

@@ -34,7 +34,7 @@ def split_collections(main: Selection, reading: Reading, *, has_cutoffs: bool) -
     table, roles = main.table, main.roles
     row_targets = roles.target if roles.per_element else ()
     leaders: dict[str, str] = {}  # For each collection, its first column in use.
-    for name in (*row_targets, *roles.positions, *roles.momentum, *main.features):
+    for name in (*row_targets, *roles.geometry, *main.features):
         if name in table.collections:
             leaders.setdefault(table.collections[name], name)
     singles = [name for name in main.features if name not in table.collections]

@@ -5,6 +5,7 @@ from setwise._learners.integer.learner import IntegerLearner
 from setwise._learners.kernel import KernelLearner
 from setwise._learners.learner import Learner
 from setwise._learners.linear import ConstantLearner, LinearLearner
+from setwise._learners.matern.learner import LaplaceLearner, MaternLearner, SpectrumLearner
 from setwise._learners.networks.recipes import Attention, DeepSets, Distances, Measure, Pairwise, Peaks, Shallow
 from setwise._learners.tokens import TokensLearner
 from setwise._learners.trees import TreesLearner
@@ -15,6 +16,9 @@ LEARNERS: dict[str, Learner] = {
     "trees": TreesLearner(),
     "forest": ForestLearner(),
     "kernel": KernelLearner(),
+    "matern": MaternLearner(),
+    "spectrum": SpectrumLearner(),
+    "laplace": LaplaceLearner(),
     "tokens": TokensLearner(),
     "deepsets": DeepSets(),
     "shallow": Shallow(),

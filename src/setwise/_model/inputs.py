@@ -5,10 +5,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from setwise._sources.databases.opening import is_server
+from setwise._sources.formats.structures import is_atoms
 
 
 def is_table(given: Any) -> bool:
-    """Return whether this is a path, a data frame, records as a list of dictionaries, or a database."""
+    """Return whether this is a path, a data frame, records as a list of dictionaries, ASE's atoms, or a database."""
+    if is_atoms(given):
+        return True
     if isinstance(given, list):
         return bool(given) and isinstance(given[0], Mapping)
     if isinstance(given, Mapping):

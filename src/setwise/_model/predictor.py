@@ -158,6 +158,9 @@ class Predictor:
         both, draws = {"model": predicted}, truth.draws()
         if self._constant.size:
             both["constant"] = np.tile(self._constant, (len(target), 1))
+            if self.roles.extensive:
+                views = (self._preprocessing.view(sets[chunk]) for chunk in chunks(sets))
+                both["constant"] = np.vstack([view.at_given_size(self._constant) for view in views])
         scores = {
             name: truth.scores(each, task.decide(each, self._class_factors), draws) for name, each in both.items()
         }

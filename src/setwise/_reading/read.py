@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from setwise._audit.crystals import check_cells, check_periodicity, periodicity
 from setwise._audit.doubts import check_features
 from setwise._audit.leaving import unless_kept
 from setwise._build.assemble import assemble
@@ -20,6 +21,7 @@ from setwise._schema.schema import MAIN, Schema
 from setwise._sets import Sets, schema_of
 from setwise._sources import limits
 from setwise._sources.databases.opening import is_database
+from setwise._sources.formulas import with_formulas
 from setwise._sources.lists import vector_of, with_vectors
 from setwise._sources.names import is_default
 from setwise._sources.opening import open_table
@@ -100,6 +102,8 @@ def _read_elements(source: Any, flags: Any, stored: Schema | None) -> Sets:
     reading = _reading(flags, stored)
     with reading.cleanup:
         table, tables, targets = _opened(source, flags, reading)
+        if formula := flags.formula if stored is None else stored.tables[MAIN].roles.formula:
+            table = with_formulas(table, formula)
         if stored is None:
             from setwise._infer.schema import infer
 
@@ -108,7 +112,12 @@ def _read_elements(source: Any, flags: Any, stored: Schema | None) -> Sets:
             schema = stored
             scans = Scans.of(bind(schema, table, tables, targets, flags, reading), reading, schema.classes)
         sets, histories = assemble(schema, scans, flags, reading)
-    if stored is None:
+    if sets.roles.cell:
+        check_cells(sets, reading.findings)
+    if stored is not None:
+        check_periodicity(sets, table, stored.periodic, reading.findings)
+    else:
+        schema = replace(schema, periodic=periodicity(sets, table))
         check_features(sets, histories, schema.keep, reading.findings)
     return sets._with(schema=schema, findings=tuple(unless_kept(reading.findings, schema.keep)))
 

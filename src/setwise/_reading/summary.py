@@ -56,6 +56,8 @@ class Summary:
             say(f"Group: {listed([roles.group])}, {self.groups:,} groups")
         if roles.positions:
             say(f"Positions: {listed(roles.positions)}")
+        if roles.cell:
+            say(f"Cell: {roles.cell[0]} to {roles.cell[-1]}")
         if roles.momentum:
             say(f"Momentum: {listed(roles.momentum)}")
         if roles.sample_weight:

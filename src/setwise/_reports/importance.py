@@ -18,6 +18,7 @@ _MOST_SETS = 2000
 _LEAST_SETS = 100
 # Work counts the cells that are predicted from, and this many more for each row and for each set.
 _ROW_WORK, _SET_WORK = 30, 1000
+_ATOM_WORK = 1500  # An atom in a cell has its neighbours to find.
 _BUDGET = 6e7
 _MOST_AT_ONCE = 4e6
 _MOST_SHUFFLES = 5
@@ -134,7 +135,8 @@ def _shuffled(table: Sets, places: list[int], timed: bool, random: np.random.Gen
 
 
 def _work(sets: Sets) -> np.ndarray:
-    return _SET_WORK + np.sum([each.sizes * (len(each.columns) + _ROW_WORK) for each in tables_of(sets).values()], 0)
+    row_work = _ATOM_WORK if sets.roles.cell else _ROW_WORK
+    return _SET_WORK + np.sum([each.sizes * (len(each.columns) + row_work) for each in tables_of(sets).values()], 0)
 
 
 def _joined(blocks: list[Block], count: int) -> list[Block]:

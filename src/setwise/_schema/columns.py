@@ -37,10 +37,15 @@ class Column:
     currency: str = ""
 
 
-@record("roles", "set target weight group positions time cutoff sample_weight per_element momentum")
+@record(
+    "roles", "set target weight group positions time cutoff sample_weight per_element momentum cell formula extensive"
+)
 @dataclass(frozen=True)
 class Roles:
-    """Which of a table's columns play which part. ``positions``, ``time`` and ``momentum`` are also features."""
+    """Which of a table's columns play which part. ``positions``, ``time``, ``momentum`` and ``cell`` are also features.
+
+    ``extensive`` says, for each target of sets that `repeats`, whether it is in proportion to the number of atoms.
+    """
 
     set: tuple[str, ...] = ()
     target: tuple[str, ...] = ()
@@ -52,3 +57,16 @@ class Roles:
     sample_weight: str | None = None
     per_element: bool = False
     momentum: tuple[str, ...] = ()
+    cell: tuple[str, ...] = ()
+    formula: str | None = None
+    extensive: tuple[bool, ...] = ()
+
+    @property
+    def repeats(self) -> bool:
+        """Whether a set is a unit of a material, and means the same as any multiple of it."""
+        return bool(self.cell or self.formula)
+
+    @property
+    def geometry(self) -> tuple[str, ...]:
+        """The columns that mean something only together."""
+        return (*self.positions, *self.cell, *self.momentum)

@@ -44,7 +44,7 @@ class TableSchema:
     by_day: bool = False
 
 
-@record("schema", "tables entity question horizon reading classes label_type keep left_out nesting")
+@record("schema", "tables entity question horizon reading classes label_type keep left_out nesting periodic")
 @dataclass(frozen=True)
 class Schema:
     """A table of elements is the entity `MAIN`, whose key is its set columns. Each further table has one link, to it.
@@ -59,6 +59,7 @@ class Schema:
         keep: The columns that are used although they look like leaks, each by its `full_name`.
         left_out: The reason for each column that is not used, by its `full_name`.
         nesting: For a database, the columns that are made from it for each set.
+        periodic: Whether every structure of training had a cell, or none. None allows both.
     """
 
     tables: dict[str, TableSchema]
@@ -71,6 +72,7 @@ class Schema:
     keep: tuple[str, ...] = ()
     left_out: dict[str, str] = field(default_factory=dict)
     nesting: Nesting | None = None
+    periodic: bool | None = None
 
     @classmethod
     def of_elements(cls, tables: Mapping[str, tuple[tuple[Column, ...], Roles]], **fields: Any) -> Self:

@@ -4,7 +4,7 @@
 BASELINES = ("constant", "linear", "trees")
 
 # The learners whose length is not for the plan to choose.
-FIXED = ("linear", "trees", "tokens", "kernel", "forest")
+FIXED = ("linear", "trees", "matern", "spectrum", "laplace", "tokens", "kernel", "forest")
 
 # The networks, each with its claim on the time that the others leave.
 NETWORKS = {"deepsets": 1.0, "pairwise": 2.0, "distances": 0.6, "peaks": 0.6, "shallow": 0.4}

@@ -11,7 +11,7 @@ from typing import Any
 
 from setwise._schema.quoting import shown
 from setwise._sources import limits
-from setwise._sources.formats import folder, frames, padded
+from setwise._sources.formats import folder, frames, padded, structures
 from setwise._sources.formats.arff import open_arff
 from setwise._sources.formats.containers import ENDINGS, open_hdf5
 from setwise._sources.formats.delimited import open_delimited
@@ -29,7 +29,9 @@ from setwise.errors import InputError
 
 _TEXT = {"csv": open_delimited, "jsonl": open_jsonl, "arff": open_arff, "xyz": open_xyz}
 _BINARY = {"parquet": open_parquet, "xlsx": open_workbook, "npz": padded.open_npz, "hdf5": open_hdf5, "root": open_root}
+_STRUCTURES = ("cif", "poscar")
 _ALIASES = {
+    "vasp": "poscar",
     "tsv": "csv",
     "json": "jsonl",
     "ndjson": "jsonl",
@@ -51,6 +53,8 @@ def _open(source: Any, reading: Reading) -> Table:
             return _open_path(path, reading)
         except OSError as error:
             raise InputError(f"Cannot read {quoted(path)}: {error.strerror or error}. Check the path.") from error
+    if structures.is_atoms(source):
+        return structures.open_atoms(source, reading)
     if frames.is_frame(source):
         return frames.open_frame(source)
     if isinstance(source, list | tuple) and all(isinstance(record, Mapping) for record in source):
@@ -62,8 +66,8 @@ def _open(source: Any, reading: Reading) -> Table:
 
 def _open_path(path: Path, reading: Reading) -> Table:
     kind = reading.format and _ALIASES.get(reading.format.lower(), reading.format.lower())
-    if kind and kind not in _TEXT | _BINARY:
-        raise InputError(f"--format {shown(reading.format)} is not one of {', '.join(_TEXT | _BINARY)}.")
+    if kind and kind not in (known := (*_TEXT, *_BINARY, *_STRUCTURES)):
+        raise InputError(f"--format {shown(reading.format)} is not one of {', '.join(known)}.")
     source = quoted(path)
     if path.is_dir():
         return open_delta(path) if is_delta(path) else _open_folder(path, reading)
@@ -74,6 +78,8 @@ def _open_path(path: Path, reading: Reading) -> Table:
     if not path.is_file():
         source = source if path.exists() else "Standard input"
         path = _spooled(path, reading)
+    if (kind or structures.format_of(path)) in _STRUCTURES:
+        return structures.open_structures([path], source, reading, kind)
     if (binary := kind or _binary_kind(path, source)) in _BINARY:
         return _BINARY[binary](path, source, reading)
     data = read_text(path, source, reading)
@@ -82,6 +88,8 @@ def _open_path(path: Path, reading: Reading) -> Table:
 
 def _open_folder(path: Path, reading: Reading) -> Table:
     check_unversioned(path, reading)
+    if found := structures.structure_files(path):
+        return structures.open_structures(found, quoted(path), reading)
     files, source = table_files(path, reading, _open_path), quoted(path)
     if all(file.suffix.lower() in PARQUET for file in files):
         return open_parquet(path, source, reading, files)

@@ -30,6 +30,7 @@ class Source:
         self.masses = self.sizes.astype(np.float64)
         self.is_abandoned: Callable[[], bool] = bool
         self.cache: dict[Any, Any] = {}
+        self._memory: dict[Any, Any] = {}
         self._locks: dict[Any, threading.Lock] = {}
         for chunk in chunks(sets):  # A bad cell should stop the fit now, and not when training reaches it.
             for table in tables_of(part := sets[chunk]).values():
@@ -45,7 +46,7 @@ class Source:
         return bool(main.is_embedding and self.sizes.mean() * len(main.columns) >= _BULKY_CELLS)
 
     def view(self, chosen: np.ndarray) -> View:
-        return self.preprocessing.view(self.sets[chosen])
+        return self.preprocessing.view(self.sets[chosen], self._memory)
 
     def views(self, chosen: np.ndarray) -> Iterator[View]:
         """Yield the chosen sets a bounded number at a time, for long work that a stopped fit can do without."""
@@ -70,4 +71,4 @@ class Source:
         return np.concatenate([function(self.view(chunk)) for chunk in chunks(self.sets, chosen)])
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"cache": self.cache.copy(), "_locks": {}, "is_abandoned": bool}
+        return vars(self) | {"cache": self.cache.copy(), "_locks": {}, "_memory": {}, "is_abandoned": bool}

@@ -47,14 +47,14 @@ class Category(ColumnKind):
 
     @classmethod
     def claims(cls, column: Column, roles: Roles) -> bool:
-        return column.kind == "categorical"
+        return column.kind == "categorical" and column.meaning != "element"
 
     @staticmethod
     def settle(column: Column, cells: np.ndarray, sample: Cells) -> Column:
         """Categories that the sample lacks are left out, and so later count as unseen. Rare ones are veiled."""
-        holders = _holders(cells, sample.sets.index, len(column.categories))
+        holders = holders_of(cells, sample.sets.index, len(column.categories))
         order = sorted(np.flatnonzero(holders), key=lambda code: (-holders[code], column.categories[code]))
-        is_rare = _holders(cells, sample.ids, len(column.categories)) < FEWEST_HOLDERS
+        is_rare = holders_of(cells, sample.ids, len(column.categories)) < FEWEST_HOLDERS
         stored = [column.categories[code] for code in order]
         for place in np.flatnonzero(is_rare[order]) if not column.hashed else ():
             if stored[place] not in MISSING_CATEGORIES:
@@ -63,10 +63,15 @@ class Category(ColumnKind):
 
     @classmethod
     def fit(cls, columns: np.ndarray, sample: Cells) -> Self:
-        codes, counts = sample.values[:, columns], np.array([len(sample.columns[k].categories) for k in columns])
+        return cls.counted(columns, sample, np.array([len(sample.columns[k].categories) for k in columns]))
+
+    @classmethod
+    def counted(cls, columns: np.ndarray, sample: Cells, counts: np.ndarray) -> Self:
+        """Fit, given how many categories the sample has in each column."""
+        codes = sample.values[:, columns]
         common = np.array(
             [
-                (_holders(codes[:, k], sample.sets.index, count) >= _LEAST_HOLDERS).sum()
+                (holders_of(codes[:, k], sample.sets.index, count) >= _LEAST_HOLDERS).sum()
                 for k, count in enumerate(counts)
             ]
         )
@@ -76,6 +81,9 @@ class Category(ColumnKind):
             n_embedded=np.where(common > _MOST_HOT, np.minimum(common, _MOST_EMBEDDED), 0),
             varies=(sample.sets.moments(np.nan_to_num(codes, nan=-2)).deviation > 0).any(0),
         )
+
+    def seen_categories(self, cells: Cells, column: int) -> tuple[str, ...]:
+        return cells.columns[column].categories
 
     def indicators(self, cells: Cells) -> Array:
         parts = []
@@ -109,7 +117,8 @@ class Category(ColumnKind):
         sets, parts = cells.sets, [nothing(cells.sets.size)]
         columns = self.columns[self.varies].tolist()[:_MOST_DETAILED]
         for column in columns:
-            codes, name, categories = cells.values[:, [column]], cells.names([column]), cells.columns[column].categories
+            codes, name = cells.values[:, [column]], cells.names([column])
+            categories = self.seen_categories(cells, column)
             order = sets.order(codes)
             variety = {
                 "number of distinct {}": distinct(sets, order),
@@ -152,7 +161,7 @@ def _tokens(cells: Cells, column: int) -> Tokens:
     return Tokens("categories", np.where(np.isnan(codes), -2, codes).astype(np.int64))
 
 
-def _holders(codes: np.ndarray, owners: np.ndarray, count: int) -> np.ndarray:
+def holders_of(codes: np.ndarray, owners: np.ndarray, count: int) -> np.ndarray:
     """Return how many of the rows' owners hold each category."""
     known, base = codes >= 0, max(count, 1)
     return np.bincount(np.unique(owners[known] * base + codes[known].astype(np.int64)) % base, minlength=count)

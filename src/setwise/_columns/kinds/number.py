@@ -33,7 +33,7 @@ class Number(ColumnKind):
 
     @classmethod
     def claims(cls, column: Column, roles: Roles) -> bool:
-        return super().claims(column, roles) and column.name not in (*roles.positions, *roles.momentum, roles.time)
+        return super().claims(column, roles) and column.name not in (*roles.geometry, roles.time)
 
     @classmethod
     def fit(cls, columns: np.ndarray, sample: Cells) -> Self:

@@ -27,7 +27,7 @@ class Position(ColumnKind):
 
     @classmethod
     def claims(cls, column: Column, roles: Roles) -> bool:
-        return column.name in roles.positions
+        return column.name in roles.positions and not roles.cell
 
     @classmethod
     def fit(cls, columns: np.ndarray, sample: Cells) -> Self:

@@ -241,7 +241,9 @@ class Measure(NetworkLearner):
 
 
 def has_positions(problem: Problem) -> bool:
-    return bool(problem.preprocessing.main.roles.positions)
+    """Atoms in a cell have none to pair up: their rows describe their periodic neighbours."""
+    roles = problem.preprocessing.main.roles
+    return bool(roles.positions and not roles.cell)
 
 
 def _has_momenta(problem: Problem) -> bool:

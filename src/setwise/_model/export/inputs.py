@@ -3,6 +3,7 @@
 The main table's inputs have bare names, and a further table's start with its name and a dot.
 """
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -49,7 +50,10 @@ def feeds(sets: Sets, preprocessing: Preprocessing, dtype: Any = np.float32) -> 
             own["categories"] = np.nan_to_num(table.values[:, coded], nan=MISSING).astype(np.int64)
         if features.seen.weighted:
             own["weights"] = (np.ones(len(table.values)) if table.weights is None else table.weights).astype(dtype)
-        cells = Cells.of(table._with(weights=None))
+        weights = np.ones(len(table.values)) if table.weights is None else table.weights
+        cells = replace(
+            Cells.of(table._with(weights=None)), amounts=Segments(table.set_index, len(table), weights[:, None])
+        )
         own |= {key: array for kind in features.kinds for key, array in kind.declared(cells).items()}
         given |= {_named(name, key): array for key, array in own.items()}
     return given
@@ -93,7 +97,12 @@ def traced_view(graph: Any, preprocessing: Preprocessing, dtype: Any) -> tuple[V
         order = order if features.roles.per_element else order[weights[order] > 0]
         places.append(scatter(arange(order.shape[0])[:, None] + 1, order, index.shape[0])[:, 0] - 1)
         declared = {}
-        for key in _declared(features):
+        for key, how in _declared(features).items():
+            if "width" in how:
+                per_row = how["per"] == "row"
+                block = graph.input(_named(name, key), np.float64, [rows if per_row else "sets", how["width"]])
+                declared[key] = block[order] if per_row else block
+                continue
             entries = graph.input(_named(name, key), np.int64, [_named(name, f"{key}.entries"), 3])
             entries = np.hstack([places[-1][entries[:, :1]], entries[:, 1:]])
             declared[key] = entries[entries[:, 0] >= 0]

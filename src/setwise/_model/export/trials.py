@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from setwise._columns.features import Features
+from setwise._columns.kinds.crystal import Crystal
 from setwise._columns.kinds.text import Text
 from setwise._model.export.inputs import UNSEEN
 from setwise._model.parts import Fitted
@@ -59,9 +60,19 @@ def _table(features: Features, sizes: np.ndarray, random: np.random.Generator) -
         near = random.choice(typical[k], len(sizes))[owner] + (np.rint(near / step) * step if step else near)
         values[:, k] = np.where((owner % 2 == 0) | (within[k] == 0), near, random.choice(typical[k], len(owner)))
     values[random.random(values.shape) < 0.01] = np.nan
+    if features.roles.cell:
+        _place_in_cubes(values, owner, features, random)
     # Thirds, since single precision would hold halves exactly.
     weights = random.integers(0, 7, len(owner)) / 3 if features.seen.weighted else None
     return Sets(values, offsets_from_sizes(sizes), weights=weights, columns=tuple(columns), roles=features.roles)
+
+
+def _place_in_cubes(values: np.ndarray, owner: np.ndarray, features: Features, random: np.random.Generator) -> None:
+    """Typical numbers make no cell. Scatter each set in a cube that gives its atoms their usual room."""
+    (kind,) = (kind for kind in features.kinds if isinstance(kind, Crystal))
+    sides = 1.2 * kind.lens.spacing * np.bincount(owner, minlength=1)[owner, None] ** (1 / 3)
+    values[:, kind.vectors_at] = sides * np.eye(3).ravel()
+    values[:, kind.axes] = sides * random.random((len(owner), 3))
 
 
 def _resolution(values: np.ndarray) -> float:

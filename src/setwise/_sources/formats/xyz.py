@@ -1,5 +1,6 @@
 """Multi-frame XYZ and extended XYZ: each frame is a set of atoms, and its comment line describes the whole set."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -27,23 +28,29 @@ _REAL = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:(?:[eEdD]|\*\^)[+-]?[0-9]+)?"
 _ATOM = re.compile(rf"\s*+(?:[A-Za-z]\w*+|[0-9]++)(?:\s++{_REAL}){{3}}(?:\s.*+)?")
 _RESULTS = re.compile("force|energ|stress|virial|grad", re.IGNORECASE)
 _PLAIN = ("element", "x", "y", "z")
+_CELL = tuple(f"cell_{index}" for index in range(9))
+OCCUPANCY = "occupancy"
 _LOGICAL = {"T": "1", "F": "0"}
 # The comment line of a QM9 file, after its tag "gdb".
 _QM9 = ("index", "A", "B", "C", "mu", "alpha", "homo", "lumo", "gap", "r2", "zpve", "U0", "U", "H", "G", "Cv")
 
 
 @dataclass(frozen=True)
-class _Frame:
+class Frame:
     """``columns`` maps each per-atom column's name to its type letter, which is empty where none is declared."""
 
-    line: int
+    place: str
     comment: dict[str, str]
     columns: dict[str, str]
     atoms: list[list[str]]
 
 
 def open_xyz(data: bytes, source: str, reading: Reading) -> Table:
-    frames = list(_frames(data.decode().split("\n"), source, reading))
+    return table_of(list(frames_of(data.decode(), source, reading)), source, reading)
+
+
+def table_of(frames: list[Frame], source: str, reading: Reading, ids: str = "set_id") -> Table:
+    """The key ``ids`` names the sets. Without it, a ``name`` or an ``id`` does, if no two frames share one."""
     kinds = {name: kind for frame in frames for name, kind in frame.columns.items()}
     if not kinds:
         raise InputError(f"{source} holds no atoms. Check that it is the right file.")
@@ -54,16 +61,20 @@ def open_xyz(data: bytes, source: str, reading: Reading) -> Table:
         given = dict(zip(frame.columns, zip(*frame.atoms, strict=True), strict=True))
         for name, column in cells.items():
             column += given.get(name) or [None] * len(frame.atoms)
+    if OCCUPANCY in cells:
+        cells[OCCUPANCY] = [cell or "1" for cell in cells[OCCUPANCY]]
     if absent := [name for name, column in cells.items() if None in column]:
         reading.findings.add("frames_lack_columns", source, names=absent)
-    per_frame = _per_frame(frames, set(kinds), source)
+    per_frame = _per_frame(frames, set(kinds), source, ids)
     by_key = {column.name.lower(): column for column in per_frame}
-    ids = [by_key[key] for key in ("set_id", "name", "id") if key in by_key]
-    ids = [column for column in ids if column.drop_nulls().n_unique() == len(column) or column.name.lower() == "set_id"]
+    names = [by_key[key] for key in (ids.lower(), "name", "id") if key in by_key]
+    names = [each for each in names if each.drop_nulls().n_unique() == len(each) or each.name.lower() == ids.lower()]
     target = [by_key[key].name for key in ("target", "energy", "label", "comment") if key in by_key]
     target = [name for name in target if name != "comment" or all(looks_numeric(c or "") for c in by_key[name])]
-    if any(map(_is_periodic, frames)):
-        reading.findings.add("lattice", source)
+    lattices = np.array([_lattice(frame, source) for frame in frames])
+    cell = _CELL if lattices.any() else ()
+    per_frame = [column for column in per_frame if column.name not in cell]
+    per_frame += [pl.Series(name, numbers) for name, numbers in zip(cell, lattices.T, strict=False)]
     results = tuple(name for name, kind in kinds.items() if _RESULTS.search(name) or not kind)
     elements = cells.get("element", [])
     # What the element alone decides, as it does an ionisation energy, was looked up and not calculated.
@@ -77,15 +88,22 @@ def open_xyz(data: bytes, source: str, reading: Reading) -> Table:
         [_series(name, kinds[name], column) for name, column in cells.items()],
         sizes,
         source,
-        place=lambda row: f"frame {row + 1} (from line {frames[row].line})",
-        defaults=Roles(tuple(column.name for column in ids[:1]), tuple(target[:1]), positions=_PLAIN[1:]),
+        place=lambda row: frames[row].place,
+        defaults=Roles(
+            tuple(column.name for column in names[:1]),
+            tuple(target[:1]),
+            OCCUPANCY if OCCUPANCY in cells else None,
+            positions=_PLAIN[1:],
+            cell=cell,
+        ),
         categorical=tuple(name for name, kind in kinds.items() if kind == "S"),
         optional=tuple(column.name for column in per_frame),
         suspects=dict.fromkeys(results, "result_of_calculation"),
     )
 
 
-def _frames(lines: list[str], source: str, reading: Reading) -> Iterator[_Frame]:
+def frames_of(text: str, source: str, reading: Reading) -> Iterator[Frame]:
+    lines, numbers = text.split("\n"), itertools.count(1)
     at, last = 0, None
     while at < len(lines):
         if not _COUNT.fullmatch(lines[at]):
@@ -114,11 +132,11 @@ def _frames(lines: list[str], source: str, reading: Reading) -> Iterator[_Frame]
                     f"{source}, line {at + 3 + index}: expected an atom with {len(columns)} values, got "
                     f"{shown(' '.join(row))}. Check this line, and the frame's count on line {at + 1}."
                 )
-        yield (last := _Frame(at + 1, comment, columns, rows))
+        yield (last := Frame(f"frame {next(numbers)} (from line {at + 1})", comment, columns, rows))
         at = end
 
 
-def _per_frame(frames: list[_Frame], taken: set[str], source: str) -> list[pl.Series]:
+def _per_frame(frames: list[Frame], taken: set[str], source: str, ids: str) -> list[pl.Series]:
     """A column for each key of the comment lines, or one for each number of a key that holds an array."""
     keys = list(dict.fromkeys(key for frame in frames for key in frame.comment))
     check_columns(len(keys), source)
@@ -130,7 +148,7 @@ def _per_frame(frames: list[_Frame], taken: set[str], source: str) -> list[pl.Se
         items = column.str.extract_all(r"[^\s,\[\]]+")
         widths = items.list.len().drop_nulls().unique()
         numeric = items.list.eval(pl.element().str.contains(f"^{_REAL}$")).list.all().all()
-        plain = key.lower() in ("set_id", "name", "id", "lattice")
+        plain = key.lower() in (ids.lower(), "set_id", "name", "id", "lattice")
         if plain or not numeric or len(widths) != 1 or not widths[0] or (widths[0] > 1 and key == "comment"):
             columns.append(column)
         elif widths[0] == 1:
@@ -143,9 +161,16 @@ def _per_frame(frames: list[_Frame], taken: set[str], source: str) -> list[pl.Se
     return columns
 
 
-def _is_periodic(frame: _Frame) -> bool:
+def _lattice(frame: Frame, source: str) -> np.ndarray:
+    """Return the nine numbers of the cell, with zeros for each direction that does not repeat."""
     pairs = {key.lower(): value for key, value in frame.comment.items()}
-    return "lattice" in pairs and bool(re.search("[Tt1]", pairs.get("pbc", "T")))
+    repeats = [word[0] in "Tt1" for word in re.findall(r"\w+", pairs.get("pbc", "T T T"))]
+    if "lattice" not in pairs or not any(repeats):
+        return np.zeros(9)
+    numbers = [float(re.sub(r"[dD]|\*\^", "e", word)) for word in re.findall(_REAL, pairs["lattice"])]
+    if len(numbers) != 9 or len(repeats) not in (1, 3):
+        raise InputError(f"{source}, {frame.place}: Lattice needs nine numbers, and pbc three flags. Correct them.")
+    return (np.reshape(numbers, (3, 3)) * np.array(repeats)[:, None]).ravel()
 
 
 def _series(name: str, kind: str, cells: list[str | None]) -> pl.Series:

@@ -1,0 +1,1 @@
+"""Exact kernel ridge regression between sets, in a metric that is learned from its own gradients."""
