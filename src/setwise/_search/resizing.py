@@ -28,6 +28,8 @@ _MOST_RAISED = 0.5
 def for_other_sizes(found: Search, options: Options) -> Preprocessing:
     """Return the problem's preprocessing, with the `Resizing` that held-out sets bear out, if any."""
     problem = found.problem
+    if problem.preprocessing.main.roles.repeats:
+        return problem.preprocessing
     # Validation sets were scored as they are, and so count as seen.
     masses = np.concatenate([part.source.masses for part in (problem.training, problem.validation) if part])
     # A network with one pooling promises to carry over as that does, and a small one is exported as it is.
