@@ -14,8 +14,8 @@ from setwise._questions.asking import Asking, queries_of
 from setwise._questions.chains import chain_to
 from setwise._questions.cutoffs import just_after, known_times, moment_text, stopped_at
 from setwise._questions.query import Query
-from setwise._reading.database_asked import Asked, from_targets, moments_of, roles_in
 from setwise._reading.database_first import Opened, of_entities, with_known_targets
+from setwise._reading.database_wanted import WantedSets, from_targets, moments_of, roles_in
 from setwise._schema.nesting import Nesting
 from setwise._schema.paths import has_time, identifiers, steps_down
 from setwise._schema.schema import Schema
@@ -77,7 +77,7 @@ def _frame(schema: Schema, name: str, listed: Listed, used: set[str], reading: R
     return cells.typed(columns, untyped, table.key)
 
 
-def asked_again(opened: Opened, flags: Any, reading: Reading) -> Asked:
+def asked_again(opened: Opened, flags: Any, reading: Reading) -> WantedSets:
     """Return the sets to predict or, if ``target`` is given, to score."""
     database, asking, dated = opened.database, opened.asking, opened.dated
     schema, nesting = database.schema, database.nesting
@@ -104,12 +104,12 @@ def asked_again(opened: Opened, flags: Any, reading: Reading) -> Asked:
     cutoffs = None if given is None else moments_of(given, "--cutoff", dated, reading)
     if not is_scored:
         rows, moments = asking.asked(np.array([_now(opened)]) if cutoffs is None else cutoffs)
-        return Asked.of_rows(database, rows, moments, roles)
+        return WantedSets.of_rows(database, rows, moments, roles)
     labels = asking.labels(cutoffs, reading.findings, after=nesting.last_cutoff)
-    return Asked.of_rows(database, labels.rows, labels.cutoffs, roles).with_outcomes(labels.outcomes)
+    return WantedSets.of_rows(database, labels.rows, labels.cutoffs, roles).with_outcomes(labels.outcomes)
 
 
-def check_fresh(opened: Opened, asked: Asked, reading: Reading) -> None:
+def check_fresh(opened: Opened, asked: WantedSets, reading: Reading) -> None:
     """Refuse to predict from a table that is empty, or silent before a cutoff for far longer than it has ever been."""
     database, nesting = opened.database, opened.database.nesting
     if not len(asked.rows):

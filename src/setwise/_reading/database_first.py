@@ -12,7 +12,7 @@ from setwise._infer.database.schema import infer_database
 from setwise._infer.database.stated import Lookup, stated_by
 from setwise._questions.asking import Asking, existing, queries_of
 from setwise._questions.cutoffs import complete, known_times
-from setwise._reading.database_asked import Asked, from_targets, moments_of, roles_in
+from setwise._reading.database_wanted import WantedSets, from_targets, moments_of, roles_in
 from setwise._schema.columns import Roles
 from setwise._schema.flags import Scope, given_flags
 from setwise._schema.horizon import Horizon
@@ -66,7 +66,7 @@ def open_first(catalogue: Catalogue, flags: Any, reading: Reading) -> Opened:
     return Opened(database, dated, asking)
 
 
-def first_asked(opened: Opened, flags: Any, reading: Reading) -> Asked:
+def first_asked(opened: Opened, flags: Any, reading: Reading) -> WantedSets:
     """Return the sets to learn from."""
     database, asking = opened.database, opened.asking
     entity = database.schema.entity
@@ -83,7 +83,7 @@ def first_asked(opened: Opened, flags: Any, reading: Reading) -> Asked:
         labels = asking.labels(
             None if given is None else moments_of(given, "--cutoffs", opened.dated, reading), reading.findings
         )
-        asked = Asked.of_rows(database, labels.rows, labels.cutoffs, roles_in(finder, key, flags, None))
+        asked = WantedSets.of_rows(database, labels.rows, labels.cutoffs, roles_in(finder, key, flags, None))
         return asked.with_outcomes(labels.outcomes)
     target = flags.target or next(filter(finder.get, ("target", "label")), None)
     if target is None:
@@ -103,19 +103,21 @@ def origin_of(database: Database, flags: Any) -> str | None:
 
 def of_entities(
     database: Database, roles: Roles, origin: str | None, cutoff: Any, dated: bool, reading: Reading
-) -> Asked:
+) -> WantedSets:
     """Return every row of the entity: without a cutoff, at that of its column ``origin``, or at one moment."""
     frame = database.frames[database.schema.entity]
     if origin is not None:
         cutoffs = numbers(frame[origin])
         rows = np.flatnonzero(np.isfinite(cutoffs))
-        return Asked.of_rows(database, rows, cutoffs[rows], roles)
+        return WantedSets.of_rows(database, rows, cutoffs[rows], roles)
     if cutoff is None:
-        return Asked.of_rows(database, np.arange(frame.height), None, roles)
-    return Asked.of_rows(database, *existing(database, moments_of(cutoff, "--cutoff", dated, reading)), roles)
+        return WantedSets.of_rows(database, np.arange(frame.height), None, roles)
+    return WantedSets.of_rows(database, *existing(database, moments_of(cutoff, "--cutoff", dated, reading)), roles)
 
 
-def with_known_targets(asked: Asked, asking: Asking | None, database: Database, dated: bool, reading: Reading) -> Asked:
+def with_known_targets(
+    asked: WantedSets, asking: Asking | None, database: Database, dated: bool, reading: Reading
+) -> WantedSets:
     """Keep the sets of ``--targets`` whose windows are complete. If it has no target, the question gives one."""
     if asking is not None and not asked.roles.target:
         if asked.cutoffs is None:
@@ -129,7 +131,7 @@ def with_known_targets(asked: Asked, asking: Asking | None, database: Database, 
     return asked.labelled(reading.findings)
 
 
-def audited(opened: Opened, asked: Asked, flags: Any, reading: Reading) -> Database:
+def audited(opened: Opened, asked: WantedSets, flags: Any, reading: Reading) -> Database:
     """Leave out the columns that know the future, and the entity's columns that are no features."""
     database = opened.database
     schema, left_out = database.schema, dict(database.schema.left_out)

@@ -14,8 +14,8 @@ from setwise._infer.database.schema import IGNORED
 from setwise._infer.database.screen import choose_blocks
 from setwise._questions.asking import PAST_WINDOWS
 from setwise._questions.cutoffs import known_times, stopped_at
-from setwise._reading.database_asked import Asked
 from setwise._reading.database_first import Opened, origin_of
+from setwise._reading.database_wanted import WantedSets
 from setwise._schema.horizon import Horizon
 from setwise._schema.nesting import DOWN, Block, Nesting, Past, Recent
 from setwise._schema.paths import clock_of, features, place
@@ -29,7 +29,7 @@ _MOST_PAST_CLASSES = 6
 
 
 def nested(
-    opened: Opened, database: Database, asked: Asked, flags: Any, effort: float
+    opened: Opened, database: Database, asked: WantedSets, flags: Any, effort: float
 ) -> tuple[Database, Subjects, np.ndarray]:
     """Return the database under a schema with its `Nesting`, the sets' rows, and their past outcomes."""
     schema, target = database.schema, asked.target
@@ -83,7 +83,7 @@ def _needs_doubles(database: Database, table: str, column: str) -> bool:
     return bool(len(cells) and 0 < cells.std() < 1e-4 * np.abs(np.median(cells)))
 
 
-def _unit(database: Database, asked: Asked, dated: bool) -> float:
+def _unit(database: Database, asked: WantedSets, dated: bool) -> float:
     """Return the horizon. Without one, windows are measured in sixteenths of the time that the rows span."""
     if database.schema.horizon:
         horizon = Horizon.parse(database.schema.horizon)

@@ -64,7 +64,7 @@ class Crystal(ColumnKind):
         species, channels, properties = _species(sample)
         kind = cls(columns, axes, cell, species, Lens(0.0, 0.0, channels, properties))
         structures = _some(list(kind._structures(sample)))
-        spacing = _spacing(structures)
+        spacing = _spacing(structures[:: len(structures) // 100 + 1])
         lens = replace(kind.lens, spacing=spacing, reach=_REACH * spacing)
         described = [lens.describe(structure) for structure in structures]
         bonding, spectra = (np.vstack([each[part] for each in described]) for part in (0, 1))

@@ -28,7 +28,7 @@ CUTOFF, TARGET = "cutoff", "target"
 
 
 @dataclass(frozen=True, eq=False)
-class Asked:
+class WantedSets:
     """Rows of the entity, or -1 where it lacks an id. ``cells`` holds the columns that ``roles`` names."""
 
     rows: np.ndarray
@@ -88,7 +88,7 @@ def roles_in(finder: Finder, key: tuple[str, ...], flags: Any, target: Any) -> R
     return Roles(set=key, target=finder.find_all(target, "the target"), group=group, sample_weight=weight)
 
 
-def from_targets(database: Database, flags: Any, dated: bool, reading: Reading, *, needs_target: bool) -> Asked:
+def from_targets(database: Database, flags: Any, dated: bool, reading: Reading, *, needs_target: bool) -> WantedSets:
     """Read the sets of ``--targets``. Their target is read if it is needed, or named and there."""
     entity = database.schema.entity
     key = database.schema.tables[entity].key
@@ -115,7 +115,7 @@ def from_targets(database: Database, flags: Any, dated: bool, reading: Reading, 
     elif flags.cutoff is not None:
         cutoffs = np.full(len(rows), moments_of(flags.cutoff, "--cutoff", dated, reading)[0])
     roles = replace(roles, cutoff=None if cutoffs is None else column or CUTOFF)
-    return Asked(rows, cutoffs, roles, pl.DataFrame(ids), {name: _typed(cells, name) for name in _per_set(roles)})
+    return WantedSets(rows, cutoffs, roles, pl.DataFrame(ids), {name: _typed(cells, name) for name in _per_set(roles)})
 
 
 def moments_of(given: Any, flag: str, dated: bool, reading: Reading) -> np.ndarray:
