@@ -1,5 +1,6 @@
 import dataclasses
 import math
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,11 @@ from scipy.signal import lfilter
 from setwise import fermions
 from setwise.errors import FitError, FormatError, InputError, SetwiseWarning
 from setwise.fermions._estimate import sample_energy, summarise
+from setwise.fermions._gain import measure_gain
 from setwise.fermions._optimiser import Optimiser
 from setwise.fermions._plane_waves import SlaterEnergy
 from setwise.fermions._result import judge
+from setwise.fermions._sampler import Walkers
 
 DATA = Path(__file__).parent / "data"
 SMALL = {"walkers": 32, "samples": 128}
@@ -171,3 +174,32 @@ def test_files_of_format_1_still_mean_the_same(tmp_path):
 def test_a_large_system_gets_a_warning():
     with pytest.warns(SetwiseWarning, match="tested"):
         assert fermions.ground_state(fermions.ring(9), "slater", steps=0, **SMALL).energy == pytest.approx(30)
+
+
+def test_correlated_sampling_sees_a_fall_that_the_energies_hide():
+    """A particle in a trap has the energy (a + 1/a) / 4 in the state exp(-a x² / 2)."""
+
+    class Gaussian(torch.nn.Module):
+        def __init__(self, sharpness):
+            super().__init__()
+            self.sharpness = sharpness
+
+        def forward(self, x):
+            return torch.ones(len(x), dtype=x.dtype), -self.sharpness * x.square().sum((1, 2)) / 2
+
+    system = fermions.trap(1)
+    chain = Walkers(system.space, 256, torch.Generator().manual_seed(0))
+    gain = measure_gain(system, Gaussian(1.5), Gaussian(1.51), chain, 1e-3, bool)
+    exact = (1.51 + 1 / 1.51 - 1.5 - 1 / 1.5) / 4
+    assert abs(gain.fall - exact) < 3 * gain.standard_error < 1e-3
+    assert not gain.is_within(1e-3) and gain.is_within(5e-3)
+    assert fermions.estimate_energy(system, Gaussian(1.5), samples=2048).standard_error > 3 * exact
+
+
+def test_a_first_format_keeps_its_single_p_exponent(tmp_path):
+    stored = fermions.load_wavefunction(DATA / "boron_v1.wavefunction")
+    assert stored.basis.size == fermions.Backflow(fermions.molecule("B")).basis.size - 3
+    checkpoint = shutil.copy(DATA / "boron_v1.checkpoint", tmp_path)
+    settings = {"n_determinants": 1, "walkers": 16, "samples": 64, "checkpoint": checkpoint}
+    resumed = fermions.ground_state(fermions.molecule("B"), steps=1, **settings).wavefunction
+    torch.testing.assert_close(resumed.state_dict(), stored.state_dict())

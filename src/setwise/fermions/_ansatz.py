@@ -28,6 +28,7 @@ class Wavefunction(nn.Module):
         n_basis: On a ring or in a trap, the least number of functions that orbitals combine; shells are completed.
         width: The width of the pair network.
         relative: Whether the pair network sees only the distance between its two particles.
+        p_exponents: In a molecule, the number of exponents, 1 or 2, for each occupied shell of p orbitals.
     """
 
     name: ClassVar[str]
@@ -41,6 +42,7 @@ class Wavefunction(nn.Module):
         n_basis: int | None = None,
         width: int = 16,
         relative: bool = False,
+        p_exponents: int = 2,
         seed: int = 0,
     ) -> None:
         super().__init__()
@@ -54,9 +56,10 @@ class Wavefunction(nn.Module):
             "n_basis": None if n_basis is None else whole("n_basis", n_basis, max(space.n_up, space.n_down), 1000),
             "width": whole("width", width, 1, 1024),
             "relative": bool(relative),
+            "p_exponents": whole("p_exponents", p_exponents, 1, 2),
         }
         generator = torch.Generator().manual_seed(whole("seed", seed, 0, 2**63 - 1))
-        self.basis = _basis(space, n_basis)
+        self.basis = _basis(space, n_basis, p_exponents)
         self.pairs: PairNetwork | None = None
         if self.name != "slater" and space.n_particles > 1:
             self.pairs = PairNetwork(
@@ -241,13 +244,13 @@ def _every_direction(x: Tensor) -> Jet:
     return Jet.variable(x, torch.eye(x[0].numel(), dtype=x.dtype).unflatten(1, x.shape[1:]))
 
 
-def _basis(space: Space, n_basis: int | None) -> Basis:
+def _basis(space: Space, n_basis: int | None, p_exponents: int) -> Basis:
     filled = max(space.n_up, space.n_down)
     if space.kind != "atoms":
         return (Waves if space.kind == "ring" else Oscillator)(space, n_basis or filled + 4)
     if n_basis is not None:
         raise InputError("The basis of a molecule follows from its atoms. Leave n_basis out.")
-    basis = Atomic(space)
+    basis = Atomic(space, p_exponents)
     if filled > basis.size:
         raise InputError(f"These atoms' orbitals cannot hold {filled} electrons of one spin. Lower the spin.")
     return basis

@@ -13,6 +13,7 @@ from setwise.fermions._system import Space
 
 _CAPACITY = (2, 8, 8)
 _TIGHTER = 1.7  # The ratio of a shell's second exponent to its first.
+_LOOSER = 0.6  # The same for p functions, whose outer part Slater's rules make too tight.
 
 
 def slater_exponents(charge: int) -> list[float]:
@@ -25,7 +26,7 @@ def slater_exponents(charge: int) -> list[float]:
     return exponents
 
 
-def _functions(space: Space) -> Iterator[tuple[int, int, int, float, float]]:
+def _functions(space: Space, p_exponents: int) -> Iterator[tuple[int, int, int, float, float]]:
     """Yield each function's atom, direction (0 for s; 1 to 3 for p), radial power, exponent and guessed energy.
 
     The guess leaves out functions with a positive energy: they only add freedom.
@@ -38,6 +39,8 @@ def _functions(space: Space) -> Iterator[tuple[int, int, int, float, float]]:
             if n or len(exponents) == 1:
                 for direction in (1, 2, 3):
                     yield atom, direction, max(n - 1, 0), exponent, -(exponent**2) / 3 if n else 1.0
+                    if p_exponents > 1 and n and charge > sum(_CAPACITY[:n]) + 2:  # The shell holds p electrons.
+                        yield atom, direction, n - 1, exponent * _LOOSER, 3.0
     if max(space.n_up, space.n_down) > sum((1, 5, 9)[len(slater_exponents(z)) - 1] for z in space.charges):
         for atom, charge in enumerate(space.charges):  # An anion or a high spin reaches the next shell.
             for direction in range(4):
@@ -80,9 +83,10 @@ class Atomic(Basis):
     They have no cusp, so backflow cannot displace one. The cusp is the separate factor `log_cusp`.
     """
 
-    def __init__(self, space: Space) -> None:
+    def __init__(self, space: Space, p_exponents: int = 2) -> None:
         super().__init__()
-        atoms, directions, powers, exponents, energies = torch.tensor(list(_functions(space)), dtype=torch.float64).T
+        functions = list(_functions(space, p_exponents))
+        atoms, directions, powers, exponents, energies = torch.tensor(functions, dtype=torch.float64).T
         self.size = len(atoms)
         self._atoms, self._energies, self._powers = atoms.long(), energies, powers
         self._nuclei = torch.tensor(space.nuclei, dtype=torch.float64)

@@ -1,6 +1,7 @@
 """Stochastic reconfiguration in sample space, with momentum (SPRING, of Goldshlager, Abrahamsen and Lin)."""
 
 import math
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ class Optimiser:
 
     Attributes:
         history: For each step, the walkers' mean local energy and its variance, unclipped.
+        average, earlier: Running means of the parameters. The second is centred two thirds into the run.
     """
 
     def __init__(self, system: System, wavefunction: nn.Module, walkers: int, seed: int) -> None:
@@ -34,6 +36,7 @@ class Optimiser:
         self._parameters = list(trained(wavefunction).values())
         self.walkers = Walkers(system.space, walkers, torch.Generator().manual_seed(seed))
         self.vector = self.average = torch.cat([parameter.detach().flatten() for parameter in self._parameters])
+        self.earlier = self.vector
         self.direction = torch.zeros_like(self.vector)
         self.history: list[tuple[float, float]] = []
         space = system.space
@@ -44,6 +47,13 @@ class Optimiser:
     def assign(self, vector: Tensor) -> None:
         for parameter, part in zip(self._parameters, vector.split([p.numel() for p in self._parameters]), strict=True):
             parameter.copy_(part.view(parameter.shape))
+
+    def copy_with(self, vector: Tensor) -> nn.Module:
+        """Return a copy of the wavefunction that has these parameters."""
+        self.assign(vector)
+        copy = deepcopy(self.wavefunction)
+        self.assign(self.vector)
+        return copy
 
     @torch.no_grad()
     def step(self) -> None:
@@ -79,10 +89,11 @@ class Optimiser:
             self.assign(self.vector)
         # The result is an average over about the last tenth of the run, which removes much of the noise.
         self.average = self.average.lerp(self.vector, 1 / (1 + len(self.history) / 10))
+        self.earlier = self.earlier.lerp(self.vector, 1 / (1 + len(self.history) / 2))
         self.history.append((float(parts[0].mean()), float(parts[0].var())))
 
     def state(self) -> dict[str, np.ndarray]:
-        tensors = {name: getattr(self, name) for name in ("vector", "average", "direction")}
+        tensors = {name: getattr(self, name) for name in ("vector", "average", "earlier", "direction")}
         tensors |= {"x": self.walkers.x, "random": self.walkers.generator.get_state()}
         arrays = {name: tensor.numpy() for name, tensor in tensors.items()}
         return arrays | {"step": np.array([self.walkers.step]), "history": np.array(self.history).reshape(-1, 2)}
@@ -91,6 +102,7 @@ class Optimiser:
         self.vector, self.average, self.direction, self.walkers.x, random = (
             torch.tensor(state[name]) for name in ("vector", "average", "direction", "x", "random")
         )
+        self.earlier = torch.tensor(state["earlier"])
         self.walkers.generator.set_state(random)
         self.walkers.step, self.history = float(state["step"][0]), list(map(tuple, state["history"].tolist()))
         self.assign(self.vector)

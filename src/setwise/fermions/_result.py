@@ -9,9 +9,10 @@ from torch import nn
 
 from setwise._files import PathLike
 from setwise.fermions._estimate import Estimate
+from setwise.fermions._gain import Gain
 from setwise.fermions._system import System
 
-_FEWEST_STEPS = 100
+FEWEST_STEPS = 100
 _LARGEST_R_HAT = 1.05
 
 
@@ -67,13 +68,20 @@ def _last_change(history: list[float]) -> tuple[float, float]:
     return float(blocks[1].mean() - blocks[0].mean()), math.sqrt(np.diff(blocks).var() / 10)
 
 
-def judge(system: System, estimate: Estimate, history: list[float], *, at_minimum: bool = False) -> tuple[bool, str]:
+def judge(
+    system: System, estimate: Estimate, history: list[float], *, at_minimum: bool = False, gain: Gain | None = None
+) -> tuple[bool, str]:
     """Return whether the run converged, and a sentence that says so."""
     allowed, doubts = tolerance(system, estimate.energy), []
-    if len(history) < _FEWEST_STEPS and not at_minimum and not estimate.variance < (allowed / 100) ** 2:
-        doubts.append(f"{len(history)} steps are too few to tell (run at least {_FEWEST_STEPS})")
-    elif len(history) >= _FEWEST_STEPS and (change := drift(history, allowed)):
+    if len(history) < FEWEST_STEPS and not at_minimum and not estimate.variance < (allowed / 100) ** 2:
+        doubts.append(f"{len(history)} steps are too few to tell (run at least {FEWEST_STEPS})")
+    elif len(history) >= FEWEST_STEPS and (change := drift(history, allowed)):
         doubts.append(f"the energy still moved by {change:+.2g} over the last quarter of training (run more steps)")
+    elif gain and not gain.is_within(allowed):
+        fall = f"{gain.fall:.2g} ± {gain.standard_error:.1g}"
+        doubts.append(
+            f"the last third of training gained {fall}, so more than {allowed:.2g} may be left (run more steps)"
+        )
     if estimate.r_hat > _LARGEST_R_HAT:
         doubts.append(f"the walkers have not mixed, as R-hat is {estimate.r_hat:.2f} (draw more samples)")
     if estimate.standard_error > allowed:
@@ -82,10 +90,9 @@ def judge(system: System, estimate: Estimate, history: list[float], *, at_minimu
         doubts.append(f"{estimate.discarded} local energies were not finite (check the potential)")
     if doubts:
         return False, f"Not converged: {'; '.join(doubts)}."
-    hidden = max(allowed, 2 * _last_change(history)[1]) if len(history) >= _FEWEST_STEPS else allowed
     return True, (
-        f"Converged: the energy had stopped falling, to within {hidden:.2g}. "
-        "It is an upper bound, up to its error bar; a richer ansatz may go lower."
+        f"Converged: the optimiser has stopped gaining, to within {allowed:.2g}. That does not make the energy "
+        "accurate: it is an upper bound, up to its error bar, and a richer ansatz may go lower."
     )
 
 

@@ -5,6 +5,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import numpy as np
 import torch
@@ -18,10 +19,12 @@ from setwise.fermions._ansatz import ANSATZE, Slater, Wavefunction
 from setwise.fermions._checks import finite, whole
 from setwise.fermions._derivatives import check_match, trained
 from setwise.fermions._estimate import Estimate, sample_energy
+from setwise.fermions._gain import Gain, measure_gain
 from setwise.fermions._optimiser import Optimiser
 from setwise.fermions._plane_waves import SlaterEnergy, crystallise, minimise, needs_plane_waves
-from setwise.fermions._result import GroundState, drift, judge, tolerance
-from setwise.fermions._storage import Checkpoint
+from setwise.fermions._result import FEWEST_STEPS, GroundState, drift, judge, tolerance
+from setwise.fermions._sampler import Walkers
+from setwise.fermions._storage import Checkpoint, p_exponents_of
 from setwise.fermions._system import System
 
 _TESTED_PARTICLES = {"atoms": 6, "trap": 5, "ring": 7}
@@ -70,7 +73,7 @@ def ground_state(
     if checkpoint is not None:
         check_output(checkpoint)
     with _threads(whole("threads", threads, 1, 1024)):
-        wavefunction = _wavefunction(system, ansatz, n_determinants, seed)
+        wavefunction = _wavefunction(system, ansatz, n_determinants, seed, p_exponents_of(checkpoint))
         stages = _stages(system) if steps is None else [whole("steps", steps, 0)]
         if system.space.n_particles > (tested := _TESTED_PARTICLES[system.space.kind]):
             warnings.warn(
@@ -84,28 +87,28 @@ def ground_state(
             def must_end() -> bool:
                 return time.monotonic() >= deadline or interrupted.is_set()
 
-            def finished(history: list[float]) -> bool:
-                if len(history) >= stages[-1]:
-                    return True
-                return len(history) in stages and not drift(history, tolerance(system, history[-1]))
-
             def needs_more(estimate: Estimate) -> bool:
                 noisy = estimate.standard_error > tolerance(system, estimate.energy)
                 return noisy and estimate.samples < _MOST_SAMPLES and not must_end()
 
-            def should_stop(history: list[float]) -> bool:
+            def show_progress(history: list[float]) -> None:
                 note = f"step {len(history)}, energy {np.mean(history[-20:]):.5f}"
                 goal = next(stage for stage in stages if stage >= len(history))
                 update(_TRAINING_SHARE * len(history) / goal, note)
-                return must_end() or finished(history)
 
-            at_minimum, variance = False, math.inf
+            def should_stop(history: list[float]) -> bool:
+                show_progress(history)
+                return must_end() or len(history) >= stages[-1] or _seems_settled(system, history, stages)
+
+            at_minimum, variance, gain = False, math.inf, None
             if isinstance(wavefunction, Slater) and needs_plane_waves(system, wavefunction):
                 if checkpoint is not None:
                     raise InputError("This energy is minimised without sampling, in seconds. Leave the checkpoint out.")
                 start_energy, history, at_minimum = _descend(wavefunction, stages[-1], should_stop)
             else:
-                history, variance = _train(system, wavefunction, walkers, seed, checkpoint, finished, should_stop)
+                history, variance, gain = _train(
+                    system, wavefunction, walkers, seed, checkpoint, stages, show_progress, must_end
+                )
                 start_energy = history[0] if history else math.nan
             if interrupted.is_set():
                 warnings.warn(
@@ -130,7 +133,7 @@ def ground_state(
                 wanted_error,
                 needs_more,
             )
-    converged, statement = judge(system, estimate, history, at_minimum=at_minimum)
+    converged, statement = judge(system, estimate, history, at_minimum=at_minimum, gain=gain)
     return GroundState(
         **vars(estimate),
         converged=converged,
@@ -146,7 +149,9 @@ def ground_state(
     )
 
 
-def _wavefunction(system: System, ansatz: str | nn.Module | None, n_determinants: int | None, seed: int) -> nn.Module:
+def _wavefunction(
+    system: System, ansatz: str | nn.Module | None, n_determinants: int | None, seed: int, p_exponents: int
+) -> nn.Module:
     if not isinstance(system, System) or not isinstance(ansatz, str | None):
         check_match(system, ansatz)
     if isinstance(ansatz, nn.Module):
@@ -163,7 +168,9 @@ def _wavefunction(system: System, ansatz: str | nn.Module | None, n_determinants
         slater = Slater(system, n_determinants=n_determinants, complex=True, n_basis=3 * space.n_particles + 4)
         crystallise(slater, seed)
         return slater
-    return ANSATZE[name](system, n_determinants=n_determinants, relative=system.uniform, seed=seed)
+    return ANSATZE[name](
+        system, n_determinants=n_determinants, relative=system.uniform, p_exponents=p_exponents, seed=seed
+    )
 
 
 def _stages(system: System) -> list[int]:
@@ -174,35 +181,54 @@ def _stages(system: System) -> list[int]:
     return stages
 
 
+def _seems_settled(system: System, history: list[float], stages: list[int]) -> bool:
+    """The free test, on the walkers' own energies. It can show a fall, but where they are noisy not its absence."""
+    return len(history) in stages and not drift(history, tolerance(system, history[-1]))
+
+
 def _train(
     system: System,
     wavefunction: nn.Module,
     walkers: int,
     seed: int,
     path: PathLike | None,
-    finished: Callable[[list[float]], bool],
-    should_stop: Callable[[list[float]], bool],
-) -> tuple[list[float], float]:
-    """Return each step's energy, and the typical variance near the end."""
+    stages: list[int],
+    show_progress: Callable[[list[float]], None],
+    must_end: Callable[[], bool],
+) -> tuple[list[float], float, Gain | None]:
+    """Return each step's energy, the typical variance near the end, and what the last third of the steps gained."""
     if not trained(wavefunction):
-        return [], math.inf
+        return [], math.inf, None
     optimiser = Optimiser(system, wavefunction, walkers, seed)
     checkpoint, saved = None if path is None else Checkpoint(path, system, optimiser, seed), time.monotonic()
     if checkpoint is not None:
         checkpoint.resume()
     energies = [energy for energy, _ in optimiser.history]
-    while not finished(energies):
+
+    @cache
+    def gain_at(step: int) -> Gain:
+        later, earlier = optimiser.copy_with(optimiser.average), optimiser.copy_with(optimiser.earlier)
+        chain = Walkers(system.space, walkers, torch.Generator().manual_seed(seed + step))
+        return measure_gain(system, later, earlier, chain, tolerance(system, energies[-1]), must_end)
+
+    while len(energies) < stages[-1]:
+        if _seems_settled(system, energies, stages) and gain_at(len(energies)).is_within(
+            tolerance(system, energies[-1])
+        ):
+            break
         optimiser.step()
         energies.append(optimiser.history[-1][0])
-        if should_stop(energies):
+        show_progress(energies)
+        if must_end():
             break
         if checkpoint is not None and time.monotonic() - saved >= _CHECKPOINT_SECONDS:
             checkpoint.save()
             saved = time.monotonic()
     if checkpoint is not None:
         checkpoint.save()
+    gain = gain_at(len(energies)) if len(energies) >= FEWEST_STEPS else None
     optimiser.assign(optimiser.average)
-    return energies, float(np.mean([variance for _, variance in optimiser.history[-100:]] or [math.inf]))
+    return energies, float(np.mean([variance for _, variance in optimiser.history[-100:]] or [math.inf])), gain
 
 
 def _descend(

@@ -15,7 +15,9 @@ from setwise.fermions._sampler import Walkers
 from setwise.fermions._system import Space, System
 
 _WAVEFUNCTION, _CHECKPOINT = "wavefunction", "ground-state checkpoint"
-_VERSION = 1
+_VERSION = 2
+# The options of a wavefunction that version 1 does not name.
+_IMPLIED = {"p_exponents": 1}
 
 
 def save_wavefunction(wavefunction: nn.Module, path: PathLike) -> None:
@@ -43,11 +45,19 @@ def load_wavefunction(path: PathLike) -> Wavefunction:
     """
     _, header, arrays = load_archive(path, _WAVEFUNCTION, _VERSION)
     try:
-        wavefunction = ANSATZE[header["ansatz"]](Space.from_dict(header["space"]), **header["options"])
+        wavefunction = ANSATZE[header["ansatz"]](Space.from_dict(header["space"]), **_IMPLIED | header["options"])
         wavefunction.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
     except (KeyError, TypeError, RuntimeError) as error:
         raise FormatError(f"'{path}' does not describe a wavefunction of this release. Make it anew.") from error
     return wavefunction
+
+
+def p_exponents_of(checkpoint: PathLike | None) -> int:
+    """Return the basis that a checkpoint's run began with, or that of a new run."""
+    if checkpoint is None or not Path(checkpoint).exists():
+        return 2
+    options = load_archive(checkpoint, _CHECKPOINT, _VERSION)[1]["ansatz"][1]
+    return (_IMPLIED | (options or {}))["p_exponents"]
 
 
 class Checkpoint:
@@ -69,7 +79,12 @@ class Checkpoint:
     def resume(self) -> None:
         if not Path(self._path).exists():
             return
-        _, run, state = load_archive(self._path, _CHECKPOINT, _VERSION)
+        version, run, state = load_archive(self._path, _CHECKPOINT, _VERSION)
+        if version == 1:  # The number of parameters tells whether its basis is the same.
+            name, options = run["ansatz"]
+            own = self._run["ansatz"][1] or {}
+            run["ansatz"] = [name, options and options | {key: own.get(key) for key in _IMPLIED}]
+            state["earlier"] = state["average"]
         changed = [name for name, value in self._run.items() if run.get(name) != value]
         # A user's potential is code, so it is recognised by its values.
         if changed or not self._potential(torch.tensor(state["probes"])).allclose(torch.tensor(state["potential"])):
