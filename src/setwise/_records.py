@@ -1,7 +1,11 @@
 """Objects to and from the JSON header and flat arrays of an archive.
 
 Only a class marked with `record` is stored, under the name and with the fields that the mark lists. Those lists are the
-file format, which the manual repeats. Loading builds only marked classes, and runs no code from the file.
+file format. Loading builds only marked classes, and runs no code from the file.
+
+A value in the header is a JSON scalar, a list, or one of these objects: ``{"type": NAME, "fields": {...}}`` for a
+record; ``{"array": NAME}`` for the tensor of that name, with equal arrays stored once; ``{"items": [[KEY, VALUE]]}``
+for a dictionary, in order; and ``{"float": "inf"}`` for a number that JSON lacks.
 """
 
 import base64

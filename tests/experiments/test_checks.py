@@ -87,12 +87,11 @@ def test_other_draws_break_the_order_of_figure_3_1_on_large_sets():
     assert (small["as_claimed"], large["as_claimed"], round(large["largest_factor_S1_S2"])) == (4, 1, 38)
 
 
-def test_repulsive_sets_are_uniform_in_each_element_and_have_the_variance_of_haar_eigenvalues():
-    sets = repulsive(np.random.default_rng(0), 1000, 6)
-    assert kstest(sets[:, 0].ravel(), "uniform", (-3, 6)).pvalue > 0.001
-    traces = np.exp(1j * np.pi / 3 * sets).sum(axis=1)
-    assert np.mean(abs(traces) ** 2) == pytest.approx(1, abs=0.05)  # Independent elements give 6.
-    assert abs(np.corrcoef(sets[:, 0, 0], sets[:, 0, 1])[0, 1]) < 0.1
+def test_repulsive_sets_are_uniform_in_each_element_and_have_the_variances_of_haar_eigenvalues():
+    sets = repulsive(np.random.default_rng(0), 10_000, 4) / np.sqrt(6)
+    assert kstest(np.arctan2(sets[:, 0, 5], sets[:, 0, 0]), "uniform", (-np.pi, 2 * np.pi)).pvalue > 0.001
+    traces = (sets[..., :5] + 1j * sets[..., 5:]).sum(axis=1)
+    assert np.mean(abs(traces) ** 2, axis=0) == pytest.approx([1, 2, 3, 4, 4], rel=0.05)  # Independent ones give 4.
 
 
 @pytest.mark.parametrize(("name", "table"), [("theorem-2.4", "exact"), ("appendix-d", "functions")])

@@ -23,7 +23,7 @@ def command(
     \b
     Zweig's thesis:  theorem-2.4 proposition-3.1 theorem-3.2 theorem-3.6
                      figure-3.1 theorem-4.6 theorem-4.8 theorem-5.2
-                     figure-6.1 theorem-6.8
+                     theorem-5.2-repaired figure-6.1 theorem-6.7 theorem-6.8
     Milanta's paper: equal-networks theorem-1 theorem-2 theorem-3 appendix-d
     Past the papers: recovery-law repulsive-inputs approximation
     """

@@ -16,6 +16,8 @@ DIM, TRAIN_SIZE, SIZES = 10, 4, (2, 4, 8, 16, 32, 64)
 KINDS = ("S1", "S2", "S3")
 PREDICTORS = (*KINDS, "constant")
 _TRAIN_SETS = 100
+# The thesis's training. A quick run takes fewer and larger steps.
+_STEPS, _RATE = 5000, 0.0005
 Law = Callable[[np.random.Generator, int, int], np.ndarray]
 
 
@@ -91,7 +93,9 @@ def run(
         # A step of Adam moves a neuron of S2 by the rate times all 10 m features. A higher rate kills its ReLUs.
         rate = 0.05 / m if kind == "S2" else 0.003
         # S3's steps cost little, and a penalty needs them all to undo its random start.
-        steps = 5000 if kind == "S3" and penalty else 200 if quick else 1500
+        steps = _STEPS if kind == "S3" and penalty else 200
+        if not quick:
+            steps, rate = _STEPS, _RATE
         errors[kind] = [_train(network, train, y, steps, rate, penalty)]
         errors[kind] += [_error(network, sets, truth) for sets, truth in zip(tests, truths, strict=True)]
     for name, (fitted, *tested) in errors.items():

@@ -17,7 +17,7 @@ from setwise.errors import FormatError, InputError, OutputError, SetwiseWarning
 
 NAMES = (
     *("theorem-2.4", "proposition-3.1", "theorem-3.2", "theorem-3.6", "figure-3.1"),
-    *("theorem-4.6", "theorem-4.8", "theorem-5.2", "figure-6.1", "theorem-6.8"),
+    *("theorem-4.6", "theorem-4.8", "theorem-5.2", "theorem-5.2-repaired", "figure-6.1", "theorem-6.7", "theorem-6.8"),
     *("equal-networks", "theorem-1", "theorem-2", "theorem-3", "appendix-d"),
     *("recovery-law", "repulsive-inputs", "approximation"),
 )

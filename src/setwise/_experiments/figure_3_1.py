@@ -44,7 +44,7 @@ def _neuron(target: str, m: int, rng: np.random.Generator) -> separations.Neuron
 
 def measure(quick: bool, seed: int) -> Tables:
     runs = []
-    for (target, m, penalty), number in product(_CASES, range(2 if quick else 5)):
+    for (target, m, penalty), number in product(_CASES, range(2 if quick else 3)):
         # Cases that differ in the penalty or the norm alone share their data and their starting weights.
         rng = np.random.default_rng([seed, m, target == _SMOOTH, number])
         case = {"target": target, "m": m, "penalty": penalty, "run": number}
@@ -119,10 +119,10 @@ EXPERIMENT = Experiment(
     "four, S1 learns a planted neuron that S2 and S3 cannot, though their frozen layers are ten times as wide, because "
     "its weights follow another law than theirs. On a smooth neuron that S2 can represent, S1 and S2 are alike and S3 "
     "is worse.",
-    method="Each run draws its own neuron, networks and 100 training sets in [-3, 3]^10; there are 5 runs (quick: 2). "
-    "S1 has m neurons a layer. Adam takes 1,500 steps (quick: 200) in place of 5,000, at rate 0.003, or 0.05 / m for "
-    "S2. The thesis adds a penalty on the path norm, and gives no weight for it; we train without one, and with 0.01, "
-    "under which S3 needs and gets 5,000 steps. Two more targets exchange the norms of the planted law and of the "
+    method="Each run draws its own neuron, networks and 100 training sets in [-3, 3]^10; there are 3 runs (quick: 2). "
+    "S1 has m neurons a layer. Adam takes the thesis's 5,000 steps at rate 0.0005 (quick: 200 larger ones). The thesis "
+    "adds a penalty on the path norm, and gives no weight for it; we train without one, and with 0.01. "
+    "Two more targets exchange the norms of the planted law and of the "
     "networks' initial law.",
     measure=measure,
     check=check,
@@ -138,5 +138,5 @@ EXPERIMENT = Experiment(
         "medians": "Median squared error on fresh sets, over the target's variance at N = 4.",
         "order": "The smooth neuron without a penalty: runs with S1 and S2 within a factor of 3, and S3 behind both.",
     },
-    revision=2,
+    revision=3,
 )

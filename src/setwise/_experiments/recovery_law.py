@@ -1,4 +1,4 @@
-"""The true order of the recovery time in chapter 6 of the thesis. docs/beyond.md derives it."""
+"""The true order of the recovery time in chapter 6 of the thesis. docs/thesis.md derives it."""
 
 from itertools import product
 

@@ -181,9 +181,8 @@ EXPERIMENT = Experiment(
         printed="With r = 1 - 1/(8N⁴ + 8), every sum of at most e^(N²) determinants has squared error at least 3/10.",
         corrected="Only partitions with at most N / 2 parts contribute to G*, so it has fewer large terms than the "
         "proof counts, and its own largest determinants reach 3/10 sooner. A very strong separation remains. An r "
-        "exponentially close to 1 restores the lower bound of e^(N²), but loses the theorem's other half: the series "
-        "of Lemma 5.9 then has exponentially many terms, so its Jastrow network is no longer of polynomial size. "
-        "Neither r gives both halves as printed.",
+        "exponentially close to 1 restores the lower bound of e^(N²). The series of Lemma 5.9 then has exponentially "
+        "many terms, and theorem-5.2-repaired replaces it by a deeper network.",
         table="thresholds",
     ),
 )

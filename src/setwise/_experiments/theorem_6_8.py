@@ -64,14 +64,14 @@ def draw(tables: Tables) -> Figure:
 
 
 EXPERIMENT = Experiment(
-    title="Zweig, Theorems 6.7 and 6.8: recovery time and the information exponent",
+    title="Zweig, Theorem 6.8: recovery time and the information exponent",
     claim="From an overlap r0 and a good phase, the flow recovers to within ε in time of order log(1 / ε) if the "
     "exponent s is 1, and 2^(s²) r0^(-4s) + log(1 / ε) otherwise. A random start succeeds about a third of the time or "
     "more.",
     method="The population flow is integrated until r and cos sθ pass 0.99 and v is below 0.01, from fixed starts and "
     "from random teachers, features and starts. The random starts lie outside Theorem 6.7's hypotheses. They use "
     "the setting of section 6.5, whose activation breaks Assumption 6.6(iv), and its 100 features, where the proof "
-    "takes of order N³.",
+    "takes of order N³. The result theorem-6.7 runs inside them.",
     measure=measure,
     check=check,
     draw=draw,

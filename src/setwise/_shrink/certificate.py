@@ -1,4 +1,10 @@
-"""What `shrink` hands to the checker, and its file."""
+"""What `shrink` hands to the checker, and its file.
+
+A certificate is a safetensors file with a format version (1) and a checksum. Its arrays are ``box``, and ``claims.L.R``
+(neuron and sign) with ``multipliers.L.R`` for layer L and round R. Its header lists ``removals``, each as
+``[layer, neuron, reason, shares, constant]``: the neuron is unused, or is the constant plus those shares of others.
+A neuron of ``null`` says that the whole layer is linear.
+"""
 
 from __future__ import annotations
 

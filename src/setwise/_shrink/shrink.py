@@ -1,4 +1,14 @@
-"""`shrink`, and its report."""
+"""`shrink`, and its report.
+
+How a removal is proven:
+
+1. Intervals are propagated exactly, with or without a box.
+2. On a finite box, a linear relaxation proposes Lagrange multipliers for both ends of each neuron's weighted sum. For
+   neurons that are still open, linear programs (SciPy's HiGHS) propose better ones.
+3. Any multipliers give a true bound. The checker evaluates it in floats and subtracts a bound on their rounding errors.
+4. Each removal is an identity between neurons, which the checker verifies and applies in exact fractions.
+5. The checker compares the result with the new model as it is read back. Only then is a file written.
+"""
 
 import json
 import math

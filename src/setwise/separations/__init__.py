@@ -19,6 +19,7 @@ from ._harmonics import (
 )
 from ._neurons import Neuron, planted_neuron, smooth_neuron
 from ._slater import DeterminantsNeeded, SlaterError, determinants_needed, slater_error
+from ._squaring import SquaringJastrow
 from ._tensor import slater_bounds
 from ._universal import PowerSumNetwork, universal_width
 from ._wavefunction import HardWavefunction, flatten
@@ -37,6 +38,7 @@ __all__ = [
     "PairwiseConstruction",
     "PowerSumNetwork",
     "SlaterError",
+    "SquaringJastrow",
     "WidthCertificate",
     "WidthError",
     "ZonalMeasure",
