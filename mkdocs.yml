@@ -25,35 +25,35 @@ plugins:
             separate_signature: true
             docstring_options: {warnings: false}
 nav:
-  - Tour: index.md
-  - Ideas: ideas.md
-  - Tasks:
-      - Databases: databases.md
-      - Your data: data.md
-      - Fitting: fitting.md
-      - Forecasting: forecasting.md
-      - Why, and how sure: explaining.md
+  - Jobs:
+      - A database: databases.md
+      - A table of sets: index.md
+      - A dated log: forecasting.md
       - Slides: slides.md
       - Collisions: collisions.md
       - Crystals: crystals.md
+  - Operating a model:
+      - Why, and how sure: explaining.md
       - Choosing a network: choosing.md
-      - Your own torch model: torch.md
       - Scale: scale.md
       - Shipping: shipping.md
       - Integer networks for triggers: triggers.md
       - Shrinking and equality: shrinking.md
+      - Your own torch model: torch.md
+  - The papers:
+      - Ideas: ideas.md
+      - Zweig's thesis: thesis.md
+      - Milanta's paper: milanta.md
+      - Reproducing them: reproduce.md
       - Ground states: ground-states.md
       - Quantized networks: quantized.md
       - Theory: theory.md
-  - The papers:
-      - Reproducing them: reproduce.md
-      - Zweig's thesis: thesis.md
-      - Milanta's paper: milanta.md
-      - Past the papers: beyond.md
   - Reference:
+      - Your data: data.md
+      - Fitting: fitting.md
       - Python: reference.md
       - Command line: commands.md
       - Findings: findings.md
       - File formats and limits: formats.md
       - Performance: performance.md
-      - Architecture and contributing: architecture.md
+      - Architecture: architecture.md
