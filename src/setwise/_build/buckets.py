@@ -1,6 +1,7 @@
 """Hashing categories: those that are too many to list, and those that too few sets hold to be stored as they are."""
 
 import hashlib
+import re
 import zlib
 from functools import cache
 
@@ -28,3 +29,7 @@ def bucket_names() -> tuple[str, ...]:
 def veiled(text: str) -> str:
     """What a model stores in place of a rare word or category. Stored models depend on it."""
     return "#" + hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
+
+
+def is_veiled(stored: str) -> bool:
+    return re.fullmatch("#[0-9a-f]{16}", stored) is not None

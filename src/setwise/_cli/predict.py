@@ -25,6 +25,9 @@ def command(
     threshold: Annotated[
         float | None, typer.Option(metavar="P", help="Predict the positive class, or a label, from this probability.")
     ] = None,
+    reasons: Annotated[
+        int, typer.Option(metavar="N", help="Add reason_1 to reason_N: what moved each prediction most.")
+    ] = 0,
     embeddings: Annotated[bool, typer.Option("--embeddings", help="Add a vector that describes each set.")] = False,
     escape_formulas: EscapeFormulas = True,
     threads: Threads = None,
@@ -45,9 +48,8 @@ def command(
     use_threads(threads)
     fitted = load(model)
     sets = read_sets(data, like=fitted, **reading)
-    table = fitted.predict_table(
-        sets, interval=interval, threshold=threshold, embeddings=embeddings, device=device, force=reading.get("force")
-    )
+    asked = {"interval": interval, "threshold": threshold, "embeddings": embeddings, "reasons": reasons}
+    table = fitted.predict_table(sets, **asked, device=device, force=reading.get("force"))
     write_predictions(output, table, escape_formulas=escape_formulas)
     if as_json:
         print_json({"output": str(output), "sets": len(sets), "columns": list(table)})

@@ -135,7 +135,7 @@ class _SetEstimator(DataFlags, BaseEstimator):
     def predict_frame(self, X: Any, **reading: Any) -> Any:
         """Return a data frame of ids and predictions, which merges back with ``X``.
 
-        It takes the ``interval``, ``threshold`` and ``embeddings`` of `Model.predict_table`.
+        It takes the ``interval``, ``threshold``, ``reasons`` and ``embeddings`` of `Model.predict_table`.
         """
         return self._call("predict_frame", X, reading)
 

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from setwise._files import PathLike, check_output
 from setwise._model.model import Model
 from setwise._render.terminal import say
+from setwise._reports.keeping import with_training_kept
 from setwise._reports.spreads import calibrate
 from setwise._reports.verdict import summarise_fit
 from setwise._schema.findings import warn_of
@@ -148,6 +149,7 @@ def fit(
         )
         if calibration := calibrate(found, predicted):
             model = replace(model, _spreads=calibration.spreads)
+        model = with_training_kept(model, found, ledger.state.entries, options, class_weight)
         if not leads:
             return model
         if files.model:

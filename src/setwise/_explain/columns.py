@@ -39,7 +39,7 @@ def leading_columns(
     if not blocks:
         return [{} for _ in range(len(sets))]
     tables, effects = map(list, zip(*map(_thinned, taken_apart(preprocessing, sets), effects), strict=True))
-    plain = [_typical(table, own) for table, own in zip(tables, features, strict=True)]
+    plain = [typical_cells(table, own) for table, own in zip(tables, features, strict=True)]
     oddness = [_oddness(*each) for each in zip(tables, plain, effects, features, strict=True)]
     scores = np.column_stack([oddness[block.table][:, block.places].max(1) for block in blocks])
     tried = np.argsort(-scores, 1, kind="stable")[:, :_MOST_TRIED]
@@ -74,20 +74,20 @@ def _thinned(table: Sets, effects: np.ndarray) -> tuple[Sets, np.ndarray]:
     if table.sizes.max(initial=0) <= MOST_ROWS:
         return table, effects
     index, half, rank = table.set_index, MOST_ROWS // 2, np.empty(len(effects), np.int64)
-    rank[np.lexsort((_draws(table), -np.abs(effects), index))] = np.arange(len(index)) - table.offsets[index]
+    rank[np.lexsort((row_draws(table), -np.abs(effects), index))] = np.arange(len(index)) - table.offsets[index]
     step = np.where(rank < half, 1, np.maximum(table.sizes - half, half)[index] // half)
     kept = np.flatnonzero(rank % step == 0)
     return only_rows(table, kept, (weights_of(table) * step)[kept]), effects[kept] * step[kept]
 
 
-def _typical(table: Sets, features: Features) -> np.ndarray:
+def typical_cells(table: Sets, features: Features) -> np.ndarray:
     """Return each cell as it typically was in training: the median, or no text.
 
     Positions and times are scattered instead, since rows that coincide would be anything but typical.
     """
     seen = features.seen
     usual = seen.typical[len(seen.typical) // 2]
-    cells, draws = np.tile(usual, (len(table.values), 1)), _draws(table)
+    cells, draws = np.tile(usual, (len(table.values), 1)), row_draws(table)
     for k, column in enumerate(table.columns):
         if column.kind == "text":
             cells[:, k] = np.nan
@@ -101,7 +101,7 @@ def _typical(table: Sets, features: Features) -> np.ndarray:
     return cells
 
 
-def _draws(table: Sets) -> np.ndarray:
+def row_draws(table: Sets) -> np.ndarray:
     """Return a number from 0 to 1 for each row, which looks random and depends on its cells alone."""
     keys = np.zeros(len(table.values), np.uint64)
     for k in [k for k, column in enumerate(table.columns) if column.kind != "text"][:8]:

@@ -1,12 +1,15 @@
-"""What may be asked beside a prediction: a decision at a threshold, or an interval."""
+"""What may be asked beside a prediction: a decision at a threshold, reasons, or an interval."""
 
 from collections.abc import Sequence
+from numbers import Integral
 
 import numpy as np
 
 from setwise._tasks.intervals import Spread, conformal_quantile
 from setwise._tasks.task import Task
 from setwise.errors import InputError
+
+_MOST_REASONS = 20
 
 
 def check_threshold(task: Task, threshold: float | None) -> None:
@@ -15,6 +18,11 @@ def check_threshold(task: Task, threshold: float | None) -> None:
     task.decide_at(np.empty((0, task.n_outputs)), threshold)  # A task without probabilities refuses.
     if not 0 <= threshold <= 1:
         raise InputError(f"A threshold is a probability from 0 to 1, got {threshold:g}. For 30%, give 0.3.")
+
+
+def check_reasons(count: int) -> None:
+    if not (isinstance(count, Integral) and 0 <= count <= _MOST_REASONS):
+        raise InputError(f"reasons is a whole number from 0 to {_MOST_REASONS}, got {count!r}.")
 
 
 def decided(task: Task, predicted: np.ndarray, factors: np.ndarray, threshold: float | None) -> np.ndarray:

@@ -8,13 +8,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from setwise._build.identity import frame_like
-from setwise._columns.preprocessing import Preprocessing
+from setwise._columns.preprocessing import Preprocessing, chunks
 from setwise._columns.view import View
 from setwise._explain.effects import ExplainedModel
 from setwise._explain.embeddings import embedded, scale_features
+from setwise._explain.facts import Wording
+from setwise._explain.reasons import reasons_for
+from setwise._explain.usual import Usual
 from setwise._files import PathLike
 from setwise._model import decisions
 from setwise._model.explanation import Explanation, named_places
+from setwise._model.how_trained import HowTrained
 from setwise._model.parts import Fitted, Part, blended
 from setwise._model.predictor import ExtraOutput, Predictor
 from setwise._model.summary import FitSummary
@@ -24,7 +28,7 @@ from setwise._sets import Sets
 from setwise._tasks.intervals import Spread
 from setwise._tasks.task import Task
 from setwise._training.control import checked_device
-from setwise.errors import MissingExtraError
+from setwise.errors import InputError, MissingExtraError
 
 if TYPE_CHECKING:
     from setwise._model.export.integer import IntegerExport
@@ -33,7 +37,7 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 3
 
 
-@record("model", "schema summary task preprocessing parts constant class_factors spreads")
+@record("model", "schema summary task preprocessing parts constant class_factors spreads usual how_trained")
 @dataclass(frozen=True, repr=False, eq=False)
 class Model(Predictor):
     """A fitted model, as `load` returns it and as an estimator holds it in ``model_``.
@@ -58,6 +62,8 @@ class Model(Predictor):
     _constant: np.ndarray
     _class_factors: np.ndarray
     _spreads: tuple[Spread, ...] = ()
+    _usual: Usual | None = None
+    _how_trained: HowTrained | None = None
 
     def transform(self, sets: Any, *, device: str = "cpu", **reading: Any) -> np.ndarray:
         """Return one vector for each set: its networks' pooled features, and its statistics for other learners."""
@@ -138,10 +144,21 @@ class Model(Predictor):
             more["vectors"] = lambda view, _: view.per_unit(embedded(self._parts, view))
         return more
 
+    def _reasons(self, sets: Sets, predicted: np.ndarray, count: int) -> np.ndarray:
+        if self.roles.per_element:
+            raise InputError("Reasons are for whole sets, and this model predicts each row. Use explain.")
+        if self._usual is None:
+            raise InputError("This model is from an earlier release, which kept no usual values. Fit it anew.")
+        described = self._subject, self._usual, Wording(self._preprocessing, self.schema)
+        return np.concatenate([reasons_for(*described, sets[part], predicted[part], count) for part in chunks(sets)])
+
+    @property
+    def _subject(self) -> ExplainedModel:
+        fitted = self._preprocessing, self._task, self._parts, self._constant, self._class_factors
+        return ExplainedModel(*fitted, partial(blended, self._parts, self._task))
+
     def _explained(self, sets: Sets, only: Any, device: str) -> Explanation:
         checked_device(device)
-        fitted = self._preprocessing, self._task, self._parts, self._constant, self._class_factors
-        subject = ExplainedModel(*fitted, partial(blended, self._parts, self._task))
         self._preprocessing.view(sets[:0])  # It names a table or the cutoffs, if they are missing.
         chosen = sets if only is None else sets[np.sort(named_places(sets, only))]
-        return Explanation.of(subject, chosen, self.roles.target)
+        return Explanation.of(self._subject, chosen, self.roles.target)

@@ -93,6 +93,7 @@ class Predictor:
         interval: float | None = None,
         threshold: float | None = None,
         embeddings: bool = False,
+        reasons: int = 0,
         device: str = "cpu",
         **reading: Any,
     ) -> dict[str, np.ndarray]:
@@ -100,8 +101,10 @@ class Predictor:
 
         ``interval``, such as 0.9, adds a regression's ``lower`` and ``upper``, which hold the target about that often.
         ``embeddings`` adds `transform` as ``embedding_0``, ... ``threshold`` is as for `predict`.
+        ``reasons`` adds ``reason_1``, ...: what moved each prediction most, with its usual value and its effect.
         """
         decisions.check_threshold(task := self._task, threshold)
+        decisions.check_reasons(reasons)
         more = self._beside(interval, embeddings)
         sets = self._batch(sets, reading)
         order: Any = source_order(sets) if self.roles.per_element else slice(None)
@@ -111,6 +114,9 @@ class Predictor:
         if task.name == "classification" and self.schema is not None:
             table["prediction"] = typed_like(table["prediction"], self.schema.label_type)
         table |= decisions.interval_columns(task, predicted, found["half"], names) if "half" in found else {}
+        if reasons:
+            sentences = self._reasons(sets, predicted, reasons)
+            table |= {f"reason_{k + 1}": column for k, column in enumerate(sentences.T)}
         table |= {f"embedding_{k}": column for k, column in enumerate(found["vectors"].T)} if embeddings else {}
         if not self.roles.per_element:
             return identity_columns(sets, table) | table
@@ -124,6 +130,7 @@ class Predictor:
         interval: float | None = None,
         threshold: float | None = None,
         embeddings: bool = False,
+        reasons: int = 0,
         device: str = "cpu",
         **reading: Any,
     ) -> Any:
@@ -133,7 +140,7 @@ class Predictor:
         """
         read = self._batch(sets, reading)
         asked: dict[str, Any] = {"interval": interval, "threshold": threshold, "embeddings": embeddings}
-        table = self.predict_table(read, **asked, device=device, force=True)
+        table = self.predict_table(read, **asked, reasons=reasons, device=device, force=True)
         return frame_like(sets, read, table, targets=reading.get("targets"))
 
     def evaluate(
@@ -230,6 +237,10 @@ class Predictor:
 
     def _predicted(self, sets: Sets, view: View) -> np.ndarray:
         raise NotImplementedError
+
+    def _reasons(self, sets: Sets, predicted: np.ndarray, count: int) -> np.ndarray:
+        """Return so many sentences for each set."""
+        raise InputError("An exported graph gives no reasons. Use the model file that it was exported from.")
 
     def _beside(self, interval: float | None, embeddings: bool) -> dict[str, ExtraOutput]:
         """Return how to compute the ``half`` widths of intervals, and the ``vectors``, if they are asked for."""

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from setwise._build.cells import CellReader
+from setwise._build.identity import numpy_type
 from setwise._build.nested.database import Database, numbers
 from setwise._build.nested.loading import Cells
 from setwise._build.nested.summaries import labels_of
@@ -78,7 +79,7 @@ class WantedSets:
             found["groups"] = labels_of(self.cells[self.roles.group]).to_numpy().astype(str)
         if self.roles.sample_weight:
             found["sample_weights"] = numbers(self.cells[self.roles.sample_weight])
-        return found | {"cutoffs": self.cutoffs}
+        return found | {"cutoffs": self.cutoffs, "id_types": tuple(numpy_type(column.dtype) for column in self.ids)}
 
 
 def roles_in(finder: Finder, key: tuple[str, ...], flags: Any, target: Any) -> Roles:

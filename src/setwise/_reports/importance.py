@@ -1,6 +1,6 @@
 """Which columns mattered, measured on held-out sets with the members that never saw them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from setwise._columns.preprocessing import chunks, tables_of
-from setwise._explain.tables import Block, block_name, blocks_of, column_names, put_together, taken_apart
+from setwise._explain.sources import COUNT, RECENCY
+from setwise._explain.tables import Block, blocks_of, column_names, put_together, taken_apart, weights_of
 from setwise._model.parts import Part, blended
 from setwise._search.search import Search
 from setwise._sets import Sets
@@ -37,6 +38,18 @@ class HeldOut:
     owners: np.ndarray
     y: np.ndarray
     weights: np.ndarray
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The `COUNT` or the `RECENCY` of the rows of table number ``table``, which sets can swap as they can a column."""
+
+    table: int
+    what: str
+
+
+# What is shuffled at one time.
+Shuffle = Sequence[Block | Rows]
 
 
 class Importance:
@@ -74,11 +87,21 @@ class Importance:
     def n_sets(self) -> int:
         return sum(len(fold.sets) for fold in self.folds)
 
-    def ranked(self) -> list[tuple[str, Score]]:
-        """Return the rise in loss when each column is shuffled, the largest first."""
-        names = column_names(self.preprocessing)
-        found = zip((block_name(names, block) for block in self.blocks), self._rises, strict=True)
+    def ranked(self, shuffles: Mapping[str, Shuffle]) -> list[tuple[str, Score]]:
+        """Return the rise in loss under each of these shuffles, the largest first."""
+        found = zip(shuffles, self._measured(list(shuffles.values())), strict=True)
         return sorted(found, key=lambda item: -item[1].value)
+
+    def of_rows(self) -> list[Rows]:
+        """Return the counts that differ between sets, and the recency of each table that has cutoffs."""
+        found = []
+        for number, (name, features) in enumerate(self.preprocessing.tables.items()):
+            sizes = np.concatenate([tables_of(fold.sets)[name].sizes for fold in self.folds])
+            if np.ptp(sizes) > 0 and not features.roles.per_element:
+                found.append(Rows(number, COUNT))
+            if features.timed and any(column.name == features.roles.time for column in features.columns):
+                found.append(Rows(number, RECENCY))
+        return found
 
     def shares(self) -> np.ndarray:
         """Return each column's share of the rises, table by table. Columns that were shuffled together split theirs."""
@@ -89,9 +112,12 @@ class Importance:
 
     @cached_property
     def _rises(self) -> list[Score]:
+        return self._measured([[block] for block in self.blocks])
+
+    def _measured(self, shuffles: Sequence[Shuffle]) -> list[Score]:
         random, rises, masses = np.random.default_rng(0), [], []
         for fold in self.folds:
-            jobs: list[Block | None] = [None, *(block for block in self.blocks for _ in range(self.shuffles))]
+            jobs: list[Shuffle] = [(), *(shuffle for shuffle in shuffles for _ in range(self.shuffles))]
             step = max(int(_MOST_AT_ONCE / _work(fold.sets).sum()), 1)
             losses = np.vstack([self._losses(fold, jobs[k : k + step], random) for k in range(0, len(jobs), step)])
             rises.append((losses[1:] - losses[0]).reshape(-1, self.shuffles, len(fold.sets)).mean(1))
@@ -102,21 +128,29 @@ class Importance:
         errors = np.sqrt(((rise - means[:, None] * mass) ** 2).sum(1)) / total
         return [Score(float(mean), float(error)) for mean, error in zip(means, errors, strict=True)]
 
-    def _losses(self, fold: HeldOut, blocks: Sequence[Block | None], random: np.random.Generator) -> np.ndarray:
-        """Return each set's weighted loss with each of these blocks shuffled, in one pass over copies of the sets."""
-        originals, copies = list(tables_of(fold.sets).values()), np.tile(np.arange(len(fold.sets)), len(blocks))
+    def _losses(self, fold: HeldOut, shuffles: Sequence[Shuffle], random: np.random.Generator) -> np.ndarray:
+        """Return each set's weighted loss under each of these shuffles, in one pass over copies of the sets."""
+        originals, copies = list(tables_of(fold.sets).values()), np.tile(np.arange(len(fold.sets)), len(shuffles))
         tables = list(tables_of(fold.sets[copies]).values())
         values = [table.values.copy() for table in tables]
-        for copy, block in enumerate(blocks):
-            if block is not None:
-                size, places = len(originals[block.table].values), list(block.places)
-                timed = list(self.preprocessing.tables.values())[block.table].timed
-                cells = _shuffled(originals[block.table], places, timed, random)
-                values[block.table][copy * size : (copy + 1) * size, places] = cells
-        tables = [replace(table, values=own, tables={}) for table, own in zip(tables, values, strict=True)]
+        weights = [weights_of(table).copy() for table in tables]
+        for copy, shuffle in enumerate(shuffles):
+            for part in shuffle:
+                original, features = originals[part.table], list(self.preprocessing.tables.values())[part.table]
+                rows = slice(copy * len(original.values), (copy + 1) * len(original.values))
+                if isinstance(part, Block):
+                    places = list(part.places)
+                    values[part.table][rows, places] = _shuffled(original, places, features.timed, random)
+                elif part.what == COUNT:
+                    weights[part.table][rows] *= _to_other_counts(original, random)
+                else:
+                    time = [column.name for column in features.columns].index(features.roles.time)
+                    values[part.table][rows, time] += _to_other_recency(original, time, random)
+        changed = zip(tables, values, weights, strict=True)
+        tables = [replace(table, values=cells, weights=counts, tables={}) for table, cells, counts in changed]
         sets = put_together(self.preprocessing, tables, tables[0].cutoffs)
         views = (self.preprocessing.view(sets[chunk]) for chunk in chunks(sets))
-        predicted = np.split(np.concatenate([blended(fold.parts, self.task, view) for view in views]), len(blocks))
+        predicted = np.split(np.concatenate([blended(fold.parts, self.task, view) for view in views]), len(shuffles))
         losses = (self.task.losses(each[fold.labelled], fold.y) * fold.weights for each in predicted)
         return np.array([np.bincount(fold.owners, each, len(fold.sets)) for each in losses])
 
@@ -127,11 +161,30 @@ def _shuffled(table: Sets, places: list[int], timed: bool, random: np.random.Gen
     if timed and table.cutoffs is not None:
         shift[:, [table.columns[k].name == table.roles.time for k in places]] = table.cutoffs[table.set_index, None]
     if np.array_equal(cells, cells[table.offsets[table.set_index]], equal_nan=True):
-        filled = np.flatnonzero(table.sizes)
-        donors = np.repeat(table.offsets[random.permutation(filled)], table.sizes[filled])
+        donors = table.offsets[_donors(table, random)]
     else:
         donors = random.permutation(len(cells))
     return cells[donors] + (shift - shift[donors])
+
+
+def _donors(table: Sets, random: np.random.Generator) -> np.ndarray:
+    """Return, for each row, the set with rows that its own set takes from."""
+    filled = np.flatnonzero(table.sizes)
+    return np.repeat(random.permutation(filled), table.sizes[filled])
+
+
+def _to_other_counts(table: Sets, random: np.random.Generator) -> np.ndarray:
+    """Return what to multiply each row's weight by, so that its set is as large as another."""
+    sizes = np.bincount(table.set_index, weights_of(table), len(table))
+    return sizes[_donors(table, random)] / np.maximum(sizes[table.set_index], 1e-300)
+
+
+def _to_other_recency(table: Sets, time: int, random: np.random.Generator) -> np.ndarray:
+    """Return what to add to each row's time, so that its set's last row is as old as that of another."""
+    latest = np.full(len(table), np.nan)
+    np.fmax.at(latest, table.set_index, table.values[:, time])
+    ages = table.cutoffs - latest
+    return np.nan_to_num(ages[table.set_index] - ages[_donors(table, random)])
 
 
 def _work(sets: Sets) -> np.ndarray:

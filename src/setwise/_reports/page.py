@@ -10,17 +10,17 @@ from setwise._files import PathLike
 from setwise._learners.learner import Trained
 from setwise._model.model import Model
 from setwise._model.summary import FitSummary
-from setwise._render.page import Page, Shaded
+from setwise._render.page import Page
 from setwise._reports.database import add_database
 from setwise._reports.decisions import add_decisions
 from setwise._reports.importance import Importance
 from setwise._reports.learners import add_learners
+from setwise._reports.mattered import add_importances
 from setwise._reports.residuals import add_coverage, add_residuals
 from setwise._reports.spreads import Calibration
 from setwise._search.ledger import Job
 from setwise._search.search import Search
 
-_MOST_COLUMNS = 15
 _METRICS = {
     "auc": "an AUC",
     "accuracy": "an accuracy",
@@ -72,9 +72,7 @@ def write_report(fit: Fit, path: PathLike) -> None:
     task.add_figures(page, truth, fit.predicted)
     if fit.calibration:
         add_coverage(page, fit.calibration, names)
-    importance = Importance(fit.search)
-    if importance.blocks:
-        _add_columns(page, importance, task.loss.words)
+    add_importances(page, Importance(fit.search), fit.model.schema)
     add_learners(page, summary, fit.search, fit.jobs, task.loss.words)
     if fit.model.schema.nesting:
         add_database(page, fit.model.schema)
@@ -88,19 +86,3 @@ def _result(summary: FitSummary, per_element: bool) -> str:
         f"On {'the rows of ' if per_element else ''}{summary.n_sets:,} held-out sets the model has {metric} of "
         f"{model}, against {constant} for always giving the same answer."
     )
-
-
-def _add_columns(page: Page, importance: Importance, loss: str) -> None:
-    page.heading("Which columns mattered")
-    ranked = importance.ranked()
-    clear = [(name, rise) for name, rise in ranked if rise.value > rise.standard_error]
-    page.paragraph(
-        f"How much worse the model gets when a column is shuffled, on {importance.n_sets:,} held-out sets. "
-        "Columns that copy each other can both look unimportant."
-    )
-    if shown := clear[:_MOST_COLUMNS]:
-        rows = [[name, Shaded(str(rise), rise.value / shown[0][1].value, bar=True)] for name, rise in shown]
-        page.table(["column", f"rise in {loss}"], rows, left=2)
-    if rest := [name for name, rise in ranked if not rise.value > rise.standard_error]:
-        more = f" and {len(rest) - _MOST_COLUMNS} more" if len(rest) > _MOST_COLUMNS else ""
-        page.paragraph(f"No rise beyond one standard error: {'; '.join(rest[:_MOST_COLUMNS])}{more}.", style="note")

@@ -1,0 +1,18 @@
+from datetime import datetime
+
+import polars as pl
+
+from setwise.datasets._shop import shop
+
+SHOP = shop(900)
+SHOP["customers"] = SHOP["customers"].drop("last_seen", "total_orders")
+TRAINED_UNTIL = datetime(2024, 3, 1)
+
+
+def until(tables, moment):
+    orders = tables["orders"].filter(pl.col("ordered_at") < moment)
+    return tables | {
+        "customers": tables["customers"].filter(pl.col("signed_up") < moment),
+        "orders": orders,
+        "items": tables["items"].join(orders, on="order_id", how="semi"),
+    }
