@@ -1,5 +1,6 @@
 from datetime import datetime
 
+import duckdb
 import polars as pl
 
 from setwise.datasets._shop import shop
@@ -16,3 +17,10 @@ def until(tables, moment):
         "orders": orders,
         "items": tables["items"].join(orders, on="order_id", how="semi"),
     }
+
+
+def as_duckdb(tables, path):
+    with duckdb.connect(path) as connection:
+        for name, frame in tables.items():
+            connection.from_arrow(frame.to_arrow()).create(name)
+    return str(path)

@@ -1,3 +1,4 @@
+import hashlib
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -6,6 +7,7 @@ import typer
 from setwise._cli._common import Data, Device, Json, ModelFile, Threads, print_json, use_threads
 from setwise._cli._data import with_reader_flags
 from setwise._schema.flags import files_beside
+from setwise.errors import OutputError
 
 Output = Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="The CSV or Parquet file to write.")]
 EscapeFormulas = Annotated[
@@ -17,8 +19,13 @@ EscapeFormulas = Annotated[
 def command(
     model: ModelFile,
     data: Data,
-    output: Output,
+    output: Annotated[
+        str, typer.Option("-o", "--output", metavar="FILE", help="The CSV or Parquet file, or with --into a database.")
+    ],
     reading: dict[str, Any],
+    into: Annotated[
+        str | None, typer.Option(metavar="TABLE", help="Write to this table, in place of its rows of the same cutoff.")
+    ] = None,
     interval: Annotated[
         float | None, typer.Option(metavar="LEVEL", help="Add lower and upper, which hold the target this often: 0.9.")
     ] = None,
@@ -35,13 +42,11 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Write one prediction for each set, or for each row if the model was fitted with --per-element."""
-    from setwise._build.write import check_table_path, write_predictions
-    from setwise._files import check_output
+    from setwise._build.write import write_predictions
     from setwise._reading.read import read_sets
     from setwise._render.terminal import counted, say
 
-    check_table_path(output)
-    check_output(output, inputs=[model, data, *files_beside(reading)])
+    _check_output(output, into, [model, data, *files_beside(reading)])
 
     from setwise._model.loading import load
 
@@ -50,8 +55,36 @@ def command(
     sets = read_sets(data, like=fitted, **reading)
     asked = {"interval": interval, "threshold": threshold, "embeddings": embeddings, "reasons": reasons}
     table = fitted.predict_table(sets, **asked, device=device, force=reading.get("force"))
-    write_predictions(output, table, escape_formulas=escape_formulas)
-    if as_json:
-        print_json({"output": str(output), "sets": len(sets), "columns": list(table)})
+    if into is None:
+        write_predictions(output, table, escape_formulas=escape_formulas)
     else:
-        say(f"Wrote predictions for {counted(len(sets), 'set')} to {output}.")
+        _write_back(output, into, table, sets, model)
+    if as_json:
+        print_json({"output": into or output, "sets": len(sets), "columns": list(table)})
+    else:
+        say(f"Wrote predictions for {counted(len(sets), 'set')} to {f'the table {into}' if into else output}.")
+
+
+def _check_output(output: str, into: str | None, inputs: list[Any]) -> None:
+    from setwise._build.write import check_table_path
+    from setwise._files import check_output
+    from setwise._sources.databases.opening import is_database
+
+    if into is not None:
+        from setwise._build.write_back import check_destination
+
+        check_destination(output, into)
+    elif is_database(output):
+        raise OutputError("-o is a database. Name the table to write with --into.")
+    else:
+        check_table_path(output)
+        check_output(output, inputs=inputs)
+
+
+def _write_back(database: str, into: str, table: dict[str, Any], sets: Any, model: Path) -> None:
+    from setwise._build.identity import identity_columns
+    from setwise._build.write_back import write_back
+
+    names = list(table)[: len(identity_columns(sets))]
+    cutoff = None if sets.cutoffs is None else names[-1]
+    write_back(database, into, table, cutoff, hashlib.sha256(model.read_bytes()).hexdigest())

@@ -12,6 +12,8 @@ MAX_TABLES = 5_000
 MAX_LINKS = 20_000
 MAX_CUTOFFS = 20_000
 BATCH_ROWS = 100_000
+# The column of written predictions that holds their model's checksum.
+WRITTEN_BY = "setwise_model"
 
 
 @dataclass(frozen=True)

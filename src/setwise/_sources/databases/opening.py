@@ -3,11 +3,12 @@
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from setwise._sources.databases import files
-from setwise._sources.databases.catalogue import Catalogue
+from setwise._sources.databases.catalogue import WRITTEN_BY, Catalogue
 from setwise._sources.table import Reading, quoted
 from setwise.errors import InputError
 
@@ -27,11 +28,20 @@ def is_database(source: Any) -> bool:
     """Whether this can only be a database. A folder, a workbook or a dictionary may also be one table."""
     if is_server(source):
         return True
-    return isinstance(source, str | os.PathLike) and _engine_of(Path(source)) is not None
+    return isinstance(source, str | os.PathLike) and engine_of(Path(source)) is not None
 
 
 def open_database(source: Any, reading: Reading) -> Catalogue:
-    """Open a database for reading. It stays open, in one transaction, until ``reading.cleanup`` is closed."""
+    """Open a database for reading. It stays open, in one transaction, until ``reading.cleanup`` is closed.
+
+    A table of setwise's own predictions counts as a view, so that no later fit learns from it unasked.
+    """
+    catalogue = _opened(source, reading)
+    ours = {name: replace(table, is_view=True) for name, table in catalogue.tables.items() if WRITTEN_BY in table.names}
+    return replace(catalogue, tables=catalogue.tables | ours)
+
+
+def _opened(source: Any, reading: Reading) -> Catalogue:
     if isinstance(source, Mapping):
         return files.open_named(source, reading)
     if is_server(source):
@@ -47,7 +57,7 @@ def open_database(source: Any, reading: Reading) -> Catalogue:
         # A mistyped URL may hold a password.
         shown = quoted(Path(re.sub(r"^.*@|password\s*=.*", "...", str(path), flags=re.IGNORECASE)))
         raise InputError(f"There is nothing at {shown}. A database is {_KINDS}.")
-    engine = _engine_of(path)
+    engine = engine_of(path)
     if engine == "sqlite":
         from setwise._sources.databases.servers import open_sqlite
 
@@ -61,7 +71,7 @@ def open_database(source: Any, reading: Reading) -> Catalogue:
     raise InputError(f"{quoted(path)} is no database, which is {_KINDS}. For one table, fit without --entity.")
 
 
-def _engine_of(path: Path) -> str | None:
+def engine_of(path: Path) -> str | None:
     try:
         if not path.is_file():
             return None

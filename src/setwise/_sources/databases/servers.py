@@ -4,7 +4,7 @@ import sqlite3
 import time
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from functools import partial
@@ -42,27 +42,33 @@ def open_sqlite(path: Path, reading: Reading) -> Catalogue:
 
 def open_server(source: Any, reading: Reading) -> Catalogue:
     if isinstance(source, sa.Engine | sa.Connection):
-        return _Server(source.engine, _name_of(source.engine.url), reading).catalogue()
+        return _Server(source.engine, name_of(source.engine.url), reading).catalogue()
+    url = url_of(source)
+    if url.get_backend_name() == "sqlite" and url.database:
+        return open_sqlite(Path(url.database), reading)
+    return _Server(engine_for(url), name_of(url), reading).catalogue()
+
+
+def url_of(source: Any) -> sa.URL:
     try:
         url = sa.make_url(source)
     except (sa.exc.ArgumentError, ValueError):
         raise InputError("Cannot make out the URL. Write it as postgresql://user:password@host:5432/name.") from None
     if "@" in f"{url.host}{url.database}" and url.password:
         raise InputError("The URL has a second @. In a password, write it as %40.")
-    if url.get_backend_name() == "sqlite" and url.database:
-        return open_sqlite(Path(url.database), reading)
-    if url.drivername in ("postgres", "postgresql"):
-        url = url.set(drivername="postgresql+psycopg")
+    return url.set(drivername="postgresql+psycopg") if url.drivername in ("postgres", "postgresql") else url
+
+
+def engine_for(url: sa.URL) -> sa.Engine:
     try:
-        engine = sa.create_engine(url, poolclass=sa.NullPool)
+        return sa.create_engine(url, poolclass=sa.NullPool)
     except (ImportError, sa.exc.NoSuchModuleError) as error:
         if url.drivername == "postgresql+psycopg":
             raise MissingExtraError("Reading PostgreSQL", "postgres") from None
-        raise InputError(f"Cannot open {_name_of(url)}: {error}. Install that database's driver.") from None
-    return _Server(engine, _name_of(url), reading).catalogue()
+        raise InputError(f"Cannot open {name_of(url)}: {error}. Install that database's driver.") from None
 
 
-def _name_of(url: sa.URL) -> str:
+def name_of(url: sa.URL) -> str:
     """A URL without its user, password and options, any of which may be secret."""
     return f"'{url.get_backend_name()}://{url.host or ''}/{url.database or ''}'"
 
@@ -134,24 +140,26 @@ class _Server:
         with suppress(sa.exc.SQLAlchemyError):  # The connection may have been lost.
             self.connection.close()
 
-    @contextmanager
-    def _errors(self) -> Iterator[None]:
-        """Turn a driver's error into one that holds no password, not even in its traceback."""
-        try:
-            yield
-        except (SetwiseError, MemoryError):
-            raise
-        except Exception as error:
-            cause = str(getattr(error, "orig", None) or error)
-            options = [
-                each for name, values in self.url.normalized_query.items() if _is_secret(name) for each in values
-            ]
-            for secret in filter(None, (self.url.password, *options)):
-                cause = cause.replace(secret, "***").replace(quote(secret, safe=""), "***")
-            cause = (cause.strip().splitlines() or [type(error).__name__])[0][:300]
-            if getattr(error, "connection_invalidated", False):
-                raise InputError(f"The connection to {self.source} was lost: {cause}. Run the command again.") from None
-            raise InputError(f"Cannot read {self.source}: {cause}. Check its address, and your rights to it.") from None
+    def _errors(self) -> AbstractContextManager[None]:
+        return without_secrets(self.url, self.source)
+
+
+@contextmanager
+def without_secrets(url: sa.URL, source: str, doing: str = "read") -> Iterator[None]:
+    """Turn a driver's error into one that holds no password, not even in its traceback."""
+    try:
+        yield
+    except (SetwiseError, MemoryError):
+        raise
+    except Exception as error:
+        cause = str(getattr(error, "orig", None) or error)
+        options = [each for name, values in url.normalized_query.items() if _is_secret(name) for each in values]
+        for secret in filter(None, (url.password, *options)):
+            cause = cause.replace(secret, "***").replace(quote(secret, safe=""), "***")
+        cause = (cause.strip().splitlines() or [type(error).__name__])[0][:300]
+        if getattr(error, "connection_invalidated", False):
+            raise InputError(f"The connection to {source} was lost: {cause}. Run the command again.") from None
+        raise InputError(f"Cannot {doing} {source}: {cause}. Check its address, and your rights to it.") from None
 
 
 def _is_secret(option: str) -> bool:
