@@ -121,3 +121,12 @@ def test_a_molar_mass_grows_with_the_formula():
 def test_which_columns_hold_elements(name, words, meaning):
     sets = read_sets(pl.DataFrame({"set_id": 1, name: words.split()}))
     assert sets.columns[0].meaning == meaning
+
+
+def test_charges_balance_in_a_salt_and_export(tmp_path):
+    frame = pl.DataFrame({"f": ["Al2O3", "NaCl", "AlO3", "Na2Cl", "MgO", "MgO2"] * 4, "target": np.arange(24.0)})
+    model = setwise.SetRegressor(model="laplace", formula="f", members=1, threads=1).fit(frame).model_
+    view = model._preprocessing.view(read_sets(frame[:4], like=model))
+    place = [name.text for name in view.names].index("net charge of f element with one anion and high cations")
+    assert view.statistics[:, place] == pytest.approx([0, 0, (3 - 6) / 4, (2 - 1) / 3], abs=1e-6)
+    assert model.export(tmp_path / "model.onnx").largest_difference < 1e-3

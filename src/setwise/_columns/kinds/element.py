@@ -18,6 +18,9 @@ _FEWEST_LETTERS = 4
 _LETTER_NAMES = ("element", "atom", "species", "symbol")
 # The deviation of a property within a set is softened by this, so that none is the square root of rounding noise.
 _SOFTENING = 1e-3
+_FOR_CHARGES = ("electronegativity", "lowest oxidation state", "highest oxidation state")
+# Pauling's electronegativity above which an element is taken for a nonmetal, and a negligible net charge.
+_NONMETAL, _BALANCED = 2.0, 0.005
 
 
 @record("element", "columns n_hot n_embedded varies n_seen properties table")
@@ -78,7 +81,26 @@ class Element(Category):
         return joined(parts)
 
     def details(self, cells: Cells, numbers: Named) -> Named:
-        return joined([super().details(cells, numbers), spreads(cells, self.vectors(cells))])
+        charges = [self._charges(cells, column, table) for column, table in zip(self.columns, self.table, strict=True)]
+        return joined([super().details(cells, numbers), spreads(cells, self.vectors(cells)), *charges])
+
+    def _charges(self, cells: Cells, column: int, table: np.ndarray) -> Named:
+        """Return the charge for each atom that is left over, under three rules for dealing out oxidation states."""
+        chosen = table[:, [self.properties.index(name) for name in _FOR_CHARGES]]
+        own = take(chosen, rows_in(table, cells.values[:, column]))
+        pull, lowest, highest = own[:, :1], own[:, 1:2], own[:, 2:]
+        is_anion = pull == cells.sets.spread(cells.sets.extreme(pull, "max"))
+        states = {
+            "one anion and high cations": np.where(is_anion, lowest, highest),
+            "one anion and low cations": np.where(is_anion, lowest, np.maximum(lowest, 0)),
+            "every nonmetal an anion": np.where((lowest < 0) & (pull > _NONMETAL), lowest, highest),
+        }
+        charges = cells.sets.mean(np.hstack(list(states.values())))
+        name, least = cells.names([column]), -np.max(-abs(charges), axis=1, keepdims=True)
+        signed = each_named(
+            {"net charge of {} with {}": charges, "imbalance of {} with {}": abs(charges)}, name, labels(states)
+        )
+        return joined([signed, named(1 / (1 + least / _BALANCED), "charge balance of {}", name)])
 
     def descriptors(self, cells: Cells) -> dict[str, Array]:
         vectors = self.vectors(cells)
