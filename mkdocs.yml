@@ -31,6 +31,7 @@ nav:
       - A dated log: forecasting.md
       - Slides: slides.md
       - Collisions: collisions.md
+      - Survival times: survival.md
       - Crystals: crystals.md
   - Operating a model:
       - Why, and how sure: explaining.md

@@ -3,7 +3,8 @@
 Each task is a folder with a task.json, which names its data, folds, flags and metric, and holds the rivals' errors.
 Below 500 sets each of five folds is tested in turn; otherwise one fit on folds 2 to 4 is tested on folds 0 and 1. A
 ratio is our error over the best rival's, within 0.5 and 2, after a point has been added to rates. Every fit is a whole
-`setwise fit` process. Results are kept as they come, so a stopped run goes on where it was.
+`setwise fit` process. Survival and crystal tasks have geometric means of their own. Results are kept as they come, so
+a stopped run goes on where it was.
 
 With --export, each model is also exported, and its graph is compared with it on the test sets.
 
@@ -39,8 +40,26 @@ def splits(task, inner):
     return [([k for k in range(5) if k != f], [f]) for f in range(5)] if task["n_sets"] < 500 else [([2, 3, 4], [0, 1])]
 
 
+def discordance(durations, events, risks):
+    """Return 1 - Harrell's concordance, pair by pair, so that it does not rest on setwise's own."""
+    wrong = pairs = 0
+    for duration, risk in zip(durations[events == 1], risks[events == 1], strict=True):
+        outlived_by = risks[np.where(events == 1, durations > duration, durations >= duration)]
+        wrong += (outlived_by > risk).sum() + (outlived_by == risk).sum() / 2
+        pairs += len(outlived_by)
+    return wrong / pairs
+
+
+def family(task):
+    """Return the kind of tasks among which a task's ratio is averaged."""
+    flags = shlex.split(task["flags"])
+    return "survival" if "--event" in flags else "crystal" if "--cell" in flags else "general"
+
+
 def error(metric, truth, table):
-    """Return 1 - AUC, 1 - accuracy, MAE or RMSE, from the columns that `setwise predict` writes."""
+    """Return 1 - AUC, 1 - accuracy, 1 - concordance, MAE or RMSE, from the columns that `setwise predict` writes."""
+    if metric == "concordance":
+        return discordance(*truth.to_numpy().T, table["risk"])
     if truth.width > 1:
         labels = [name for name in truth.columns if truth[name].n_unique() > 1]
         return 1 - np.mean([roc_auc_score(truth[name], table[f"probability_{name}"]) for name in labels])
@@ -55,7 +74,7 @@ def error(metric, truth, table):
 
 
 def ratio(task, got):
-    calm = 0.01 if task["metric"] in ("auc", "accuracy") else 0
+    calm = 0.01 if task["metric"] in ("auc", "accuracy", "concordance") else 0
     return float(np.clip((got + calm) / (min(task["rivals"].values()) + calm), 0.5, 2))
 
 
@@ -125,7 +144,7 @@ def main():
     print(
         "| Task | Sets | Best rival | setwise | Ratio | Slowest fit, s | Largest share |\n|---|--:|--:|--:|--:|--:|---|"
     )
-    ratios, leads, exports = [], {}, {}
+    ratios, leads, exports = {}, {}, {}
     for name in names if arguments.tasks else sorted(names):
         task, results = json.loads((arguments.folder / name / "task.json").read_text()), []
         for train, test in splits(task, arguments.inner):
@@ -138,7 +157,7 @@ def main():
         got, shares = np.mean([each["error"] for each in results]), {}
         for learner, share in (pair for each in results for pair in each["blend"].items()):
             shares[learner] = shares.get(learner, 0) + share / len(results)
-        ratios.append(ratio(task, got))
+        ratios.setdefault(family(task), []).append(ratio(task, got))
         for learner, share in shares.items():
             leads[learner] = leads.get(learner, 0) + (share >= 0.2)
         exports |= {name: results[0]["export"]} if results[0]["export"] else {}
@@ -147,9 +166,11 @@ def main():
             max(each["seconds"] for each in results),
             min(task["rivals"].values()),
         )
-        cells = f"{task['n_sets']:,} | {rival:.3g} | {got:.3g} | {ratios[-1]:.2f} | {slowest:.0f}"
+        cells = f"{task['n_sets']:,} | {rival:.3g} | {got:.3g} | {ratio(task, got):.2f} | {slowest:.0f}"
         print(f"| `{name}` | {cells} | {best} {shares[best]:.0%} |", flush=True)
-    print(f"\nGeometric mean ratio over {len(ratios)} tasks: {np.exp(np.log(ratios).mean()):.3f}")
+    print()
+    for kind, each in sorted(ratios.items()):
+        print(f"Geometric mean ratio over {len(each)} {kind} tasks: {np.exp(np.log(each).mean()):.3f}")
     # A learner that only one task needs would not have been kept, had that task been left out.
     print("Tasks on which each learner has a fifth of the blend:", dict(sorted(leads.items())))
     for name, (precision, most, worst) in exports.items():

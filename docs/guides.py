@@ -23,6 +23,7 @@ PAGES: dict[str, dict[str, tuple[str, str]]] = {
     "explaining": {"timeline": ("why.html", "")},
     "slides": {"heat-map": ("s2.html", "")},
     "crystals": {"alloys": ("energy.html", "redict")},
+    "survival": {"survival": ("patients.html", "Kaplan-Meier curves")},
     "collisions": {"roc": ("tagger.html", "ROC")},
 }
 WIDTH = 110

@@ -12,6 +12,7 @@ _HOMES = {
     "Model": "_model.model",
     "SetClassifier": "_estimators.api",
     "SetRegressor": "_estimators.api",
+    "SetSurvival": "_estimators.survival",
     "Sets": "_sets",
     "diagnose": "_diagnosis.run",
     "load": "_model.loading",
@@ -19,11 +20,12 @@ _HOMES = {
 }
 _PACKAGES = ("datasets", "errors", "fermions", "nn", "quantized", "separations", "single_index", "symfunc", "testing")
 
-__all__ = ["Model", "SetClassifier", "SetRegressor", "Sets", "diagnose", "load", "read_sets"]
+__all__ = ["Model", "SetClassifier", "SetRegressor", "SetSurvival", "Sets", "diagnose", "load", "read_sets"]
 
 if TYPE_CHECKING:
     from setwise._diagnosis.run import diagnose
     from setwise._estimators.api import SetClassifier, SetRegressor
+    from setwise._estimators.survival import SetSurvival
     from setwise._model.loading import load
     from setwise._model.model import Model
     from setwise._reading.read import read_sets

@@ -7,7 +7,7 @@ import onnxruntime
 import polars as pl
 import pytest
 
-from setwise import SetClassifier, SetRegressor, load, read_sets
+from setwise import SetClassifier, SetRegressor, SetSurvival, load, read_sets
 from setwise._columns.registry import KINDS
 from setwise._learners.registry import LEARNERS
 from setwise._model.export.inputs import feeds
@@ -24,6 +24,7 @@ POSED = {
     "classification": (SetClassifier, {}, "label", False),
     "regression": (SetRegressor, {}, "amount,other", False),
     "multilabel": (SetClassifier, {"task": "multilabel"}, "first,second", False),
+    "survival": (SetSurvival, {}, "days,ended", False),
     "deviance": (SetRegressor, {"metric": "tweedie"}, "amount", False),
     "rows": (SetRegressor, {}, "own", True),
     "choice": (SetClassifier, {}, "top", True),
@@ -41,6 +42,8 @@ def tables(target, per_element, every_kind):
         "other": -1.5 * level,
         "first": level == 0,
         "second": level > 1,
+        "days": 50 - 9 * level - 4 * np.bincount(owner),  # Of plain numbers, the kernels for crystals see only sizes.
+        "ended": np.arange(N_SETS) % 4 > 0,
     }
     answers = {name: column[owner] * 1 for name, column in answers.items()}
     answers |= {"own": value + level[owner], "top": pl.col("value").rank("ordinal").over("set_id").eq(1).cast(int)}
@@ -115,7 +118,7 @@ def test_contract(name, task, tmp_path, monkeypatch):
         return model._expected(sets, "cpu")
 
     base, owner, random = output(sets), sets.set_index, np.random.default_rng(1)
-    scores, loss = model.evaluate(sets).scores, "log_loss" if len(model.classes_) else "rmse"
+    scores, loss = model.evaluate(sets).scores, model._task.lower_is_better[0]
     assert scores["model"][loss].value < scores["constant"][loss].value
 
     shuffled = np.lexsort((random.random(len(owner)), owner))

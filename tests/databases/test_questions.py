@@ -99,7 +99,7 @@ def test_times_may_be_plain_numbers():
         ("SELEKT 1", "syntax error"),
         ("SELECT amount FROM orders", "must give one"),
         ("SELECT count(*), 1 FROM orders", "must give one"),
-        ("SELECT min(date) FROM orders", "survival times are not supported"),
+        ("SELECT min(date::TIMESTAMP)::TIME FROM orders", "time of day"),
         ("SELECT region FROM customers", "the same at every cutoff"),
         ("SELECT max(amount) FROM orders WHERE false", "other than NULL"),
         ("SELECT 1; SELECT 2", "one SELECT"),

@@ -78,8 +78,11 @@ def _roles(schema: Schema, main: Scan, joined: Joined, has_cutoffs: bool, *, ren
                 f"The set column {shown(names['cutoff'])} stands for each set's cutoff, so one moment cannot apply to "
                 f"all. Pass --cutoff {shown(names['cutoff'])}."
             )
+    of_targets = joined.holders.get("target", main).selection.roles
     return replace(
         own,
+        event=of_targets.event,
+        event_values=of_targets.event_values,
         set=own.set if renamed or len(known.set) != len(own.set) else known.set,
         target=own.target if own.per_element else tuple(column.name for column in joined.labels.get("target", ())),
         group=names.get("group"),

@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from setwise._build.events import with_event
 from setwise._build.selection import Selection, Selections
+from setwise._schema.columns import Roles
 from setwise._schema.flags import Names
 from setwise._schema.quoting import listed, shown
 from setwise._schema.schema import MAIN, Schema, TableSchema
@@ -33,6 +35,7 @@ def bind(
     for role in ("group", "sample_weight"):
         _find_label(chosen, role, getattr(flags, role), getattr(roles, role))
     _find_target(chosen, flags.target, roles.target, reading)
+    _find_event(chosen, roles)
     for part in chosen.parts:
         _find_features(part, schema.tables[part.name], chosen.namesakes(part) | set(schema.left_out), reading)
     for part in chosen.further:
@@ -98,6 +101,17 @@ def _find_target(chosen: Selections, given: Names, known: tuple[str, ...], readi
         holder.give(target=own)
     else:
         chosen.find_target(given)
+
+
+def _find_event(chosen: Selections, known: Roles) -> None:
+    """Durations are read with their events. Where targets are optional, one without the other is not read."""
+    if known.event is None:
+        return
+    for part in chosen.everywhere:
+        if "target" in part.optional and len(part.roles.target) < 2:
+            part.give(target=())
+        elif part.roles.target:
+            part.roles = with_event(part.roles, part.finder, known.event, known.event_values)
 
 
 def _find_features(part: Selection, known: TableSchema, left_out: set[str], reading: Reading) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from setwise._build.cells import CellReader
+from setwise._build.events import as_events
 from setwise._build.grouping import Grouping
 from setwise._build.labels import as_numbers, as_target, one_a_set
 from setwise._build.selection import UNDECIDED, Selection, Selections
@@ -151,6 +152,9 @@ class Scan:
         return labels
 
     def as_target(self, series: pl.Series, place: Place) -> pl.Series:
+        roles = self.selection.roles
+        if series.name == roles.event:
+            return as_events(series, roles.event_values)
         declared = (*self.table.categorical, *self.selection.lists.get("categorical", ()))
         nominal = series.name in declared
         return as_target(

@@ -16,6 +16,7 @@ from typing import Annotated, Any
 import typer
 
 import setwise
+from setwise._cli._common import Command
 from setwise._cli._streams import forgiving_streams
 from setwise._signals import terminate_as_interrupt
 from setwise.errors import SetwiseError
@@ -29,7 +30,7 @@ def build_app() -> typer.Typer:
     app.callback()(_root)
     names = [module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")]
     for name in sorted(names, key=lambda name: _FIRST.index(name) if name in _FIRST else len(_FIRST)):
-        app.command(name.replace("_", "-"))(import_module(f"{__name__}.{name}").command)
+        app.command(name.replace("_", "-"), cls=Command)(import_module(f"{__name__}.{name}").command)
     return app
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperOption
 
 EXIT_CHECK_FAILED = 1
 EXIT_UNDECIDED = 3
@@ -28,10 +29,21 @@ ModelFile = Annotated[
         metavar="MODEL", help="A file that fit wrote. predict and evaluate also take an exported .onnx file."
     ),
 ]
-Task = Annotated[
-    str | None, typer.Option(metavar="NAME", help="classification, regression or multilabel. Default: guessed.")
-]
+Task = Annotated[str | None, typer.Option(metavar="NAME", help="{tasks}. Default: guessed.")]
 Device = Annotated[str, typer.Option(metavar="NAME", help="cpu or cuda.")]
+
+
+class Command(TyperCommand):
+    """Fills in ``{tasks}`` and ``{metrics}`` when its help is shown, so that only then are the tasks imported."""
+
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        for option in self.params:
+            if isinstance(option, TyperOption) and option.help and option.help.startswith(("{tasks}", "{metrics}")):
+                from setwise._tasks.registry import TASKS
+
+                metrics = "; ".join(f"{name}: {', '.join(task.metrics)}" for name, task in TASKS.items())
+                option.help = option.help.format(tasks=", ".join(TASKS), metrics=metrics)
+        super().format_help(ctx, formatter)
 
 
 def use_threads(threads: int | None) -> None:

@@ -22,14 +22,7 @@ def command(
             "attention or measure.",
         ),
     ] = "auto",
-    metric: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME",
-            help="accuracy (default), balanced_accuracy, f1, auc, average_precision, log_loss; "
-            "rmse (default), mae, r2, poisson, tweedie.",
-        ),
-    ] = None,
+    metric: Annotated[str | None, typer.Option(metavar="NAME", help="{metrics}. Default: the first.")] = None,
     validation: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Sets to choose and score on, in place of folds.")
     ] = None,

@@ -6,8 +6,8 @@ import typer
 
 from setwise._cli._common import Data, Device, Json, ModelFile, Threads, print_json, use_threads
 from setwise._cli._data import with_reader_flags
-from setwise._schema.flags import files_beside
-from setwise.errors import OutputError
+from setwise._schema.flags import comma_separated, files_beside
+from setwise.errors import InputError, OutputError
 
 Output = Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="The CSV or Parquet file to write.")]
 EscapeFormulas = Annotated[
@@ -36,6 +36,9 @@ def command(
         int, typer.Option(metavar="N", help="Add reason_1 to reason_N: what moved each prediction most.")
     ] = 0,
     embeddings: Annotated[bool, typer.Option("--embeddings", help="Add a vector that describes each set.")] = False,
+    at: Annotated[
+        str | None, typer.Option(metavar="T,T", help="Add a survival model's chance of outliving each of these times.")
+    ] = None,
     escape_formulas: EscapeFormulas = True,
     threads: Threads = None,
     device: Device = "cpu",
@@ -46,6 +49,7 @@ def command(
     from setwise._reading.read import read_sets
     from setwise._render.terminal import counted, say
 
+    times = _times(at)
     _check_output(output, into, [model, data, *files_beside(reading)])
 
     from setwise._model.loading import load
@@ -54,7 +58,7 @@ def command(
     fitted = load(model)
     sets = read_sets(data, like=fitted, **reading)
     asked = {"interval": interval, "threshold": threshold, "embeddings": embeddings, "reasons": reasons}
-    table = fitted.predict_table(sets, **asked, device=device, force=reading.get("force"))
+    table = fitted.predict_table(sets, **asked, at=times, device=device, force=reading.get("force"))
     if into is None:
         write_predictions(output, table, escape_formulas=escape_formulas)
     else:
@@ -88,3 +92,10 @@ def _write_back(database: str, into: str, table: dict[str, Any], sets: Any, mode
     names = list(table)[: len(identity_columns(sets))]
     cutoff = None if sets.cutoffs is None else names[-1]
     write_back(database, into, table, cutoff, hashlib.sha256(model.read_bytes()).hexdigest())
+
+
+def _times(given: str | None) -> list[float]:
+    try:
+        return [float(word) for word in comma_separated(given)]
+    except ValueError:
+        raise InputError(f"--at takes numbers in the unit of the durations, as in 30,90; got {given!r}.") from None

@@ -14,7 +14,7 @@ from setwise._files import PathLike, check_output
 from setwise._schema.findings import warn_of
 from setwise._search.pool.pool import Pool
 from setwise._sources.arrays import as_sets
-from setwise._tasks.registry import guess_task
+from setwise._tasks.registry import TASKS, guess_task
 from setwise._tasks.targets import target_of
 from setwise._training.control import controlled
 from setwise._training.options import Options
@@ -48,7 +48,7 @@ def diagnose(
     Args:
         sets: Whatever the estimators take. Groups stay on one side of every split.
         y: The target. By default the sets' own.
-        task: ``classification`` or ``regression``. By default guessed from the target.
+        task: As for ``setwise fit``, if the target is one class or numbers. By default guessed from the target.
         min_gain: The share of the error that is worth having.
         questions: Which of ``pairs``, ``width``, ``feature_learning`` and ``size_transfer`` to ask.
         time_limit: Seconds after which the remaining questions are left inconclusive, as by Ctrl-C.
@@ -62,8 +62,11 @@ def diagnose(
         'inconclusive (all of one size)'
     """
     sets, seed = as_sets(sets), Options(seed=seed).seed
-    if sets.roles.per_element or task == "multilabel":
-        what = "a target for each row" if sets.roles.per_element else "several labels"
+    if task is None and sets.roles.event:
+        task = guess_task(target_of(sets, y), None, None, has_events=True)
+    undiagnosed = TASKS[task].undiagnosed if task in TASKS else None
+    if sets.roles.per_element or undiagnosed:
+        what = undiagnosed or "a target for each row"
         raise InputError(f"diagnose does not take {what}, only one class or numbers for each set. Use fit.")
     target, questions = target_of(sets, y), [questions] if isinstance(questions, str) else list(questions)
     if not 0 < min_gain < 1:

@@ -30,7 +30,10 @@ from setwise._schema.horizon import Horizon
 from setwise._sets import Sets, schema_of
 from setwise._sources.arrays import as_sets
 from setwise._sources.names import is_default
-from setwise._tasks.classification import one_label_each
+from setwise._tasks.classification import Classification, one_label_each
+from setwise._tasks.multilabel import Multilabel
+from setwise._tasks.registry import TASKS
+from setwise._tasks.regression import Regression
 from setwise._tasks.targets import answers_of, by_id, checked_sample_weights, source_order, target_names, without_strays
 from setwise._tasks.task import ClassWeight
 from setwise._training.options import Options
@@ -105,7 +108,7 @@ class _SetEstimator(DataFlags, BaseEstimator):
             given.append(self._checked(answers_of(sets, y)[0]))
             if y is not None and (sets.roles.per_element or not np.array_equal(given[0], np.asarray(sets.target))):
                 # A column of the table is not what this model predicts.
-                sets = sets._with(roles=replace(sets.roles, target=target_names(sets, y)))
+                sets = sets._with(roles=replace(sets.roles, target=target_names(sets, y), event=None))
             return Data(sets, y, sample_weight, groups, held_out)
 
         self.model_ = fit(
@@ -130,7 +133,8 @@ class _SetEstimator(DataFlags, BaseEstimator):
         A classifier also takes the ``threshold`` of `Model.predict`.
         """
         predicted = self._call("predict", X, reading)
-        return predicted.astype(self.classes_.dtype) if self.model_.task == "classification" else predicted
+        is_a_class = hasattr(self, "classes_") and predicted.ndim == 1
+        return predicted.astype(self.classes_.dtype) if is_a_class else predicted
 
     def predict_frame(self, X: Any, **reading: Any) -> Any:
         """Return a data frame of ids and predictions, which merges back with ``X``.
@@ -198,8 +202,9 @@ class _SetEstimator(DataFlags, BaseEstimator):
     def score(
         self, X: Any, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None, **reading: Any
     ) -> float:
-        """Return the accuracy, or R², against ``y`` or else the sets' own target. ``reading`` is as for `predict`.
+        """Return the accuracy, R² or concordance, against ``y`` or else the sets' own target.
 
+        ``reading`` is as for `predict`.
         Without ``y``, a table is read under the estimator's ``targets`` and ``cutoff``, unless ``reading`` has either.
         """
         check_is_fitted(self)
@@ -216,15 +221,7 @@ class _SetEstimator(DataFlags, BaseEstimator):
         )
         if known is not None:
             predicted, weights = predicted[np.argsort(source_order(sets))][known], weights[sets.set_index[known]]
-        task = model._task
-        if task.name == "regression":
-            return float(r2_score(task.encode(target), predicted, sample_weight=weights))
-        if task.name == "multilabel":
-            right = (task.encode(target) == predicted.reshape(len(predicted), -1)).all(1)
-        else:  # A fold of cross-validation may hold only labels that training lacked. They are errors.
-            labels = one_label_each(task.gathered(target, model.roles.target))
-            right = match_labels(labels, model.classes_) == match_labels(predicted, model.classes_)
-        return float(np.average(right, weights=weights))
+        return self._score(target, predicted, weights)
 
     def save(self, path: PathLike) -> None:
         """Write the fitted model to one file, which `setwise.load` and ``setwise predict`` open."""
@@ -261,7 +258,10 @@ class _SetEstimator(DataFlags, BaseEstimator):
         return getattr(self.model_, method)(X, device=self.device, **self._reading(X, reading))
 
     def _task(self, target: np.ndarray) -> str:
-        return "regression"
+        raise NotImplementedError
+
+    def _score(self, target: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> float:
+        raise NotImplementedError
 
     def _checked(self, target: np.ndarray) -> np.ndarray:
         if target.dtype.kind in "mM":
@@ -344,8 +344,20 @@ class SetClassifier(ClassifierMixin, _SetEstimator):
         return self._call("predict_proba", X, reading)
 
     def _task(self, target: np.ndarray) -> str:
-        check_word("task", self.task or "classification", ("classification", "multilabel"))
-        return self.task or ("multilabel" if target.size > len(target) else "classification")
+        if self.task is None:
+            return Multilabel.name if target.size > len(target) else Classification.name
+        with_classes = tuple(name for name, kind in TASKS.items() if kind.output_name == Classification.output_name)
+        check_word("task", self.task, with_classes)
+        return self.task
+
+    def _score(self, target: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> float:
+        model, task = self.model_, self.model_._task
+        if predicted.ndim == 2:  # A set is right if all its labels are.
+            right = (task.encode(target) == predicted).all(1)
+        else:  # A fold of cross-validation may hold only labels that training lacked. They are errors.
+            labels = one_label_each(task.gathered(target, model.roles.target))
+            right = match_labels(labels, model.classes_) == match_labels(predicted, model.classes_)
+        return float(np.average(right, weights=weights))
 
     def _checked(self, target: np.ndarray) -> np.ndarray:
         if target.dtype.kind == "f" and not np.isfinite(target).all():
@@ -367,3 +379,9 @@ class SetRegressor(RegressorMixin, _SetEstimator):
     """
 
     score = _SetEstimator.score
+
+    def _task(self, target: np.ndarray) -> str:
+        return Regression.name
+
+    def _score(self, target: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> float:
+        return float(r2_score(self.model_._task.encode(target), predicted, sample_weight=weights))

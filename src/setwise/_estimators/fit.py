@@ -93,9 +93,10 @@ def fit(
     if stored:
         data = replace(data, sets=stored.keeping_its_columns(data.sets))
     sets, target = data.sets, answers_of(data.sets, data.y)[0]
-    if task in (None, "auto") and sets.schema and sets.schema.question and not options.metric:
+    has_events = sets.roles.event is not None
+    if task in (None, "auto") and sets.schema and sets.schema.question and not (options.metric or has_events):
         task = "regression" if target.dtype.kind == "f" else "classification"  # The outcome's type says which.
-    task = task(target) if callable(task) else guess_task(target, task, options.metric)
+    task = task(target) if callable(task) else guess_task(target, task, options.metric, has_events=has_events)
     if sets.schema and sets.schema.nesting:
         from setwise._reading.database_summary import overview
 

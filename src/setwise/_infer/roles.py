@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from itertools import combinations
 from typing import Any
 
+from setwise._build.events import named_event, with_event
 from setwise._build.namesakes import same_cells, varies_within_sets
 from setwise._build.selection import UNDECIDED, Selection, Selections
 from setwise._infer.kinds import FLAGGED_KINDS, declared_columns
@@ -48,7 +49,7 @@ def infer_roles(
         usual = getattr(table.defaults, role)
         if names := getattr(flags, role) or (usual and [usual]):
             chosen.find_label(role, names)
-    _choose_target(chosen, flags.target, reading)
+    _choose_target(chosen, flags.target, flags.event, reading)
     for part in chosen.parts:
         _refuse_overlap(part)
         _choose_features(part, _repeated_labels(part, chosen, reading), flags, reading)
@@ -79,7 +80,7 @@ def _give_row_roles(part: Selection) -> None:
     part.give(momentum=momentum, time=part.one(part.lists["time"], "--time"))
 
 
-def _choose_target(chosen: Selections, given: Names, reading: Reading) -> None:
+def _choose_target(chosen: Selections, given: Names, event: str | None, reading: Reading) -> None:
     main, home = chosen.main, chosen.target_home
     if given is _USUAL_LABELS and not chosen.holder(given, of_target=True):
         given = None
@@ -90,6 +91,9 @@ def _choose_target(chosen: Selections, given: Names, reading: Reading) -> None:
                 reading.findings.add("usual_target", names=target)
                 part.give(target=target)
                 break
+    if event is not None:
+        holder = next((part for part in chosen.everywhere if part.roles.target), home)
+        holder.roles = with_event(holder.roles, holder.finder, *named_event(event, holder.finder))
     if main.roles.per_element and not main.roles.target:
         raise InputError(f"--per-element needs a target in each row of {main.table.source}. Name it with --target.")
 

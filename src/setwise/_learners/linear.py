@@ -11,7 +11,7 @@ from setwise._columns.preprocessing import tables_of
 from setwise._columns.scaling import SummaryScales
 from setwise._columns.view import View
 from setwise._learners.learner import Learner, Member, Run, Trained
-from setwise._learners.ridge import fit_ridge, ridge_seconds
+from setwise._learners.ridge import Ridge, fit_ridge, ridge_seconds
 from setwise._records import record
 from setwise._tasks.task import Task
 from setwise._training.problem import Problem, Split
@@ -23,6 +23,7 @@ _HURRIED_ROWS = 300
 _SUMMARISING, _CHECKING = 8e-9, 2e-8
 # Other columns cost more, but those past this many are not looked at in detail.
 _MOST_DETAILED = 256
+_STEP_LENGTHS = (1, 0.5, 0.25, 0.125)
 
 
 @record("constant", "value")
@@ -76,7 +77,7 @@ class LinearLearner(StatisticsLearner):
 
     def seconds(self, settings: Any, problem: Problem, n_train: float) -> float:
         solving = ridge_seconds(problem.sampled_units(n_train), _linear_width(n_statistics(problem)))
-        return 0.02 + solving + held_out_seconds(problem, n_train)
+        return 0.02 + solving * max(problem.task.loss.reweightings, 1) + held_out_seconds(problem, n_train)
 
     def setup_seconds(self, settings: Any, problem: Problem) -> float:
         """The statistics are counted here, since this baseline is in every plan."""
@@ -146,6 +147,20 @@ def standardised(statistics: Array, scales: SummaryScales) -> Array:
 
 def calibrated_ridge(task: Task, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the weight and bias of a ridge fit, scaled to the task's outputs by how it does on left-out rows."""
-    ridge = fit_ridge(x, task.as_numbers(y), weights, one_penalty=task.loss.is_relative)
+    if task.loss.reweightings:
+        ridge = _reweighted_ridge(task, x, y, weights)
+    else:
+        ridge = fit_ridge(x, task.as_numbers(y), weights, one_penalty=task.loss.is_relative)
     slope, bias = task.calibration(ridge.left_out, y, weights)
     return ridge.weight * slope, ridge.bias * slope + bias
+
+
+def _reweighted_ridge(task: Task, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Ridge:
+    """Minimise the task's own loss by damped Newton steps. Each is a ridge fit, and chooses its penalty anew."""
+    fitted = np.tile(task.constant(y, weights), (len(y), 1))
+    for _ in range(task.loss.reweightings):
+        ridge = fit_ridge(x, *task.loss.linearised(fitted, y, weights))
+        step = x @ ridge.weight + ridge.bias - fitted
+        trials = [fitted + length * step for length in _STEP_LENGTHS]
+        fitted = min(trials, key=lambda trial: task.losses(task.link(trial), y) @ weights)
+    return ridge

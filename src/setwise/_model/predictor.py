@@ -1,7 +1,7 @@
 """`Predictor`: from tables to predictions and scores, for a fitted model and for its exported graph alike."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -53,7 +53,7 @@ class Predictor:
 
     @property
     def task(self) -> str:
-        """``classification``, ``regression`` or ``multilabel``."""
+        """The task's name, such as ``classification``."""
         return self._task.name
 
     @property
@@ -83,7 +83,7 @@ class Predictor:
     def predict_proba(self, sets: Any, *, device: str = "cpu", **reading: Any) -> np.ndarray:
         """Return probabilities of shape (n_sets, n_classes), or (n_sets, n_labels) for a multilabel model."""
         if not self._task.labels:
-            raise InputError("A regression model has no probabilities. Call predict.")
+            raise InputError(f"A {self.task} model has no probabilities. Call predict.")
         return self._ordered(self._batch(sets, reading), device)
 
     def predict_table(
@@ -94,6 +94,7 @@ class Predictor:
         threshold: float | None = None,
         embeddings: bool = False,
         reasons: int = 0,
+        at: Sequence[float] = (),
         device: str = "cpu",
         **reading: Any,
     ) -> dict[str, np.ndarray]:
@@ -102,6 +103,7 @@ class Predictor:
         ``interval``, such as 0.9, adds a regression's ``lower`` and ``upper``, which hold the target about that often.
         ``embeddings`` adds `transform` as ``embedding_0``, ... ``threshold`` is as for `predict`.
         ``reasons`` adds ``reason_1``, ...: what moved each prediction most, with its usual value and its effect.
+        ``at``, such as ``[30, 90]``, adds a survival model's ``survival_30`` and ``survival_90``.
         """
         decisions.check_threshold(task := self._task, threshold)
         decisions.check_reasons(reasons)
@@ -113,6 +115,7 @@ class Predictor:
         table = task.columns(predicted, decisions.decided(task, predicted, self._class_factors, threshold), names)
         if task.name == "classification" and self.schema is not None:
             table["prediction"] = typed_like(table["prediction"], self.schema.label_type)
+        table |= task.columns_at(predicted, self._class_factors, at) if np.size(at) else {}
         table |= decisions.interval_columns(task, predicted, found["half"], names) if "half" in found else {}
         if reasons:
             sentences = self._reasons(sets, predicted, reasons)
@@ -131,6 +134,7 @@ class Predictor:
         threshold: float | None = None,
         embeddings: bool = False,
         reasons: int = 0,
+        at: Sequence[float] = (),
         device: str = "cpu",
         **reading: Any,
     ) -> Any:
@@ -140,7 +144,7 @@ class Predictor:
         """
         read = self._batch(sets, reading)
         asked: dict[str, Any] = {"interval": interval, "threshold": threshold, "embeddings": embeddings}
-        table = self.predict_table(read, **asked, reasons=reasons, device=device, force=True)
+        table = self.predict_table(read, **asked, reasons=reasons, at=at, device=device, force=True)
         return frame_like(sets, read, table, targets=reading.get("targets"))
 
     def evaluate(
@@ -168,9 +172,8 @@ class Predictor:
             if self.roles.extensive:
                 views = (self._preprocessing.view(sets[chunk]) for chunk in chunks(sets))
                 both["constant"] = np.vstack([view.at_given_size(self._constant) for view in views])
-        scores = {
-            name: truth.scores(each, task.decide(each, self._class_factors), draws) for name, each in both.items()
-        }
+        factors = {"model": self._class_factors, "constant": task.constant_factors(self._class_factors)}
+        scores = {name: truth.scores(each, task.decide(each, factors[name]), draws) for name, each in both.items()}
         return Evaluation(task.name, task.metric, len(sets), scores, task.positive_class)
 
     def _by_cutoff(self, sets: Sets, device: str) -> list[tuple[str, int, Any]]:

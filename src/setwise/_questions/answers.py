@@ -46,9 +46,9 @@ def answers(database: Database, query: Query, windows: Windows, *, dated: bool, 
             shown = ", ".join(map(identifier, query.columns[table])) or "1"
             views.append(f'{identifier(table)} AS (SELECT {shown} FROM " table {index}" WHERE {condition})')
         inner = f"WITH {', '.join(views)} FROM ({query.sql})" if views else query.sql
-        sql = f'SELECT " set", ({inner}) AS answer FROM " sets"'
+        sql = f'SELECT " set", cutoff, ({inner}) AS answer FROM " sets"'
         try:
-            kind = connection.execute(f"DESCRIBE {sql}").fetchall()[1][1]
+            kind = connection.execute(f"DESCRIBE {sql}").fetchall()[2][1]
             found = fetch(connection, f'SELECT " set", {_typed(query, kind)} FROM ({sql})', f"Running {query.flag}")
         except duckdb.OutOfMemoryException as error:
             raise MemoryError(f"{query.flag} needs more memory than there is.") from error
@@ -87,9 +87,13 @@ def _seen(database: Database, table: str, query: Query, windows: Windows, hindsi
 
 
 def _typed(query: Query, kind: str) -> str:
-    """Select the answer as a truth value, a text or a float."""
-    if kind.startswith(("DATE", "TIME", "INTERVAL")):
-        raise Refusal(Finding("outcome_is_a_moment", query.flag))
+    """Select the answer as a truth value, a text, a float or a moment. A length of time counts from the cutoff."""
+    if kind.startswith(("DATE", "TIMESTAMP")):
+        return "make_timestamp(epoch_us(answer)) AS answer"
+    if kind == "INTERVAL":
+        return "make_timestamp(epoch_us(cutoff + answer)) AS answer"
+    if kind.startswith("TIME"):
+        raise Refusal(Finding("outcome_is_a_time_of_day", query.flag))
     if kind.endswith("]") or kind.startswith(("STRUCT", "MAP", "UNION", "BLOB")):
         raise Refusal(Finding("not_one_value", query.flag))
     if kind == "BOOLEAN":

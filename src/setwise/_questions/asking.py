@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from setwise._build.nested.database import ALWAYS, Database, at
+from setwise._build.nested.database import ALWAYS, DAY, Database, at
 from setwise._questions.answers import Windows, answers
 from setwise._questions.chains import chain_to
 from setwise._questions.cutoffs import complete, default_cutoffs, known_times, moment_text
@@ -16,6 +16,7 @@ from setwise._schema.horizon import Horizon
 from setwise._schema.nesting import Past
 from setwise._schema.paths import clock_of, has_time, steps_down
 from setwise._schema.question import Question
+from setwise._sources.spelling import dates
 
 PAST_WINDOWS = (1, 2, 4, 8, 16)
 # Default cutoffs go back until there are this many sets, and at least so many cutoffs.
@@ -112,8 +113,10 @@ class Asking:
         return rows, moments
 
     def outcomes(self, rows: np.ndarray, cutoffs: np.ndarray) -> pl.Series:
+        """Return each set's outcome. That of a moment has two fields, as `survival_times` gives them."""
         windows = Windows(rows, cutoffs, cutoffs, self.horizon.after(cutoffs))
-        return answers(self.database, self.outcome, windows, dated=self.dated, hindsight=True)
+        found = answers(self.database, self.outcome, windows, dated=self.dated, hindsight=True)
+        return survival_times(found, windows) if found.dtype == pl.Datetime else found
 
     def past(self, rows: np.ndarray, cutoffs: np.ndarray, wanted: Sequence[Past]) -> np.ndarray:
         """Return a column for each of the ``wanted``. A window that ends before its entity exists has no outcome."""
@@ -141,8 +144,21 @@ class Asking:
         distinct = every.filter(born < every["stop"].to_numpy()).unique(maintain_order=True)
         asked, starts, stops = (column.to_numpy() for column in distinct)
         found = answers(self.database, self.outcome, Windows(asked, starts, starts, stops), dated=self.dated)
+        if found.dtype == pl.Datetime:
+            found = survival_times(found, Windows(asked, starts, starts, stops)).struct[0].alias(found.name)
         joined = every.join(distinct.with_columns(found), on=every.columns, how="left", maintain_order="left")
         return joined["answer"]
+
+
+def survival_times(moments: pl.Series, windows: Windows) -> pl.Series:
+    """Return the days from each cutoff to its moment, and whether that came within the window, as two fields.
+
+    No moment, or a later one, is censored at the window's end. An earlier one has already happened, and gives null.
+    """
+    when = dates.seconds(moments).fill_null(np.inf).to_numpy()
+    days = (np.minimum(when, windows.stops) - windows.cutoffs) / DAY
+    both = pl.DataFrame({"days": days, "event": (when < windows.stops).astype(np.int64)})
+    return both.select(pl.when(pl.col("days") >= 0).then(pl.struct("days", "event"))).to_series()
 
 
 def existing(database: Database, cutoffs: np.ndarray, *, every_undated: bool = False) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """`read_sets` for a database."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,7 @@ def _read_first(source: Any, flags: Any, budget: float | None, reading: Reading)
 
 
 def _read_again(source: Any, flags: Any, stored: Schema, reading: Reading) -> Sets:
+    flags = replace(flags, event=stored.reading.get("event"))
     opened = open_again(open_database(source, reading), stored, flags, reading)
     reading.cleanup.close()
     asked = asked_again(opened, flags, reading)
@@ -70,7 +72,12 @@ def read_labels(source: Any, **given: Any) -> dict[str, np.ndarray]:
         asked = first_asked(opened, flags, reading)
     warn_of(reading.findings)
     assert asked.cutoffs is not None and asked.target is not None
-    table = {"cutoff": dates.moments(asked.cutoffs) if opened.dated else asked.cutoffs, "target": asked.target}
+    table = {"cutoff": dates.moments(asked.cutoffs) if opened.dated else asked.cutoffs}
+    table |= (
+        {name: asked.cells[name].to_numpy() for name in asked.roles.target}
+        if asked.roles.event
+        else {"target": asked.target}
+    )
     return {f"set_{ids.name}" if ids.name in table else ids.name: ids.to_numpy() for ids in asked.ids} | table
 
 

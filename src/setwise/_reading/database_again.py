@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from setwise._build.events import named_event
 from setwise._build.nested.database import Database
 from setwise._build.nested.loading import Cells
 from setwise._infer.database.stated import Lookup
@@ -37,6 +38,7 @@ def open_again(catalogue: Catalogue, schema: Schema, flags: Any, reading: Readin
     if flags.targets is None:
         finder = Finder(names[schema.entity], schema.entity)
         roles = [*finder.split(flags.target), flags.group, flags.sample_weight, schema.nesting.origin]
+        roles += [named_event(flags.event, finder)[0]] if flags.event and flags.target else []
         used[schema.entity].update(finder.get(name) or "" for name in roles if name)
     frames = {}
     for name in sorted(used):

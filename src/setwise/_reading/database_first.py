@@ -58,6 +58,7 @@ def open_first(catalogue: Catalogue, flags: Any, reading: Reading) -> Opened:
     database = infer_database(catalogue, entity, stated, needed, reading)
     spelling = {name: value for name, value in given_flags(flags, Scope.SPELLING).items() if name in _CELL_SPELLINGS}
     spelling |= {"missing": reading.missing} if reading.missing else {}
+    spelling |= {"event": flags.event} if flags.event else {}
     database = database.under(replace(database.schema, question=question, horizon=horizon, reading=spelling))
     database = database.under(replace(database.schema, keep=tuple(sorted(stated.lists["keep"]))))
     _check_links(database, reading)
@@ -159,8 +160,8 @@ def _question(flags: Any, lookup: Lookup) -> Question | None:
         return None
     if flags.horizon is None or not flags.entity:
         raise InputError('--outcome needs --entity and --horizon, as in --entity customers --horizon "90 days".')
-    if flags.target is not None and flags.targets is None:
-        raise InputError("--outcome makes the target. Leave out --target.")
+    if (flags.target is not None or flags.event is not None) and flags.targets is None:
+        raise InputError(f"--outcome makes the target. Leave out {'--event' if flags.event else '--target'}.")
     via = tuple((table, ",".join(columns)) for table, columns in lookup.qualified(flags.via, "--via"))
     return Question(flags.outcome, flags.eligible, via)
 

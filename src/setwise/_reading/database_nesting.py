@@ -20,6 +20,7 @@ from setwise._schema.horizon import Horizon
 from setwise._schema.nesting import DOWN, Block, Nesting, Past, Recent
 from setwise._schema.paths import clock_of, features, place
 from setwise._schema.quoting import shown
+from setwise._tasks.survival.task import residuals_of
 from setwise.errors import InputError
 
 _UNHELPFUL = "did not help in the screen of summaries"
@@ -42,7 +43,7 @@ def nested(
     past = opened.past(subjects, pasts)
 
     candidates = Candidates(database, last_cutoff)
-    first = target.reshape(len(target), -1)[:, 0]
+    first = residuals_of(target) if asked.roles.event else target.reshape(len(target), -1)[:, 0]
     blocks = choose_blocks(database, candidates, subjects, first, past, int(_MOST_COLUMNS * effort**0.5), effort)
     if not blocks and not pasts:
         raise InputError(f"There is nothing to learn from: {shown(schema.entity)} has no columns or linked tables.")

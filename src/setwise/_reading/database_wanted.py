@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from setwise._build.cells import CellReader
+from setwise._build.events import as_events, named_event, with_event
 from setwise._build.identity import numpy_type
 from setwise._build.nested.database import Database, numbers
 from setwise._build.nested.loading import Cells
@@ -25,7 +26,7 @@ from setwise._sources.opening import open_table
 from setwise._sources.table import Reading
 from setwise.errors import InputError
 
-CUTOFF, TARGET = "cutoff", "target"
+CUTOFF, TARGET, EVENT = "cutoff", "target", "event"
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,10 @@ class WantedSets:
         return cls(rows, cutoffs, replace(roles, cutoff=None if cutoffs is None else CUTOFF), ids, cells)
 
     def with_outcomes(self, outcomes: pl.Series) -> Self:
+        if outcomes.dtype == pl.Struct:  # A survival time.
+            roles = replace(self.roles, target=(TARGET, EVENT), event=EVENT)
+            cells = {TARGET: outcomes.struct[0], EVENT: outcomes.struct[1]}
+            return replace(self, roles=roles, cells=self.cells | cells)
         return replace(self, roles=replace(self.roles, target=(TARGET,)), cells=self.cells | {TARGET: outcomes})
 
     def only(self, chosen: np.ndarray) -> Self:
@@ -65,7 +70,10 @@ class WantedSets:
 
     @property
     def target(self) -> np.ndarray | None:
-        columns = [self.cells[name].to_numpy() for name in self.roles.target]
+        cells = dict(self.cells)
+        if event := self.roles.event:
+            cells[event] = as_events(cells[event], self.roles.event_values)
+        columns = [cells[name].to_numpy() for name in self.roles.target]
         columns = [column.astype(str) if column.dtype == object else column for column in columns]
         return None if not columns else columns[0] if len(columns) == 1 else np.column_stack(columns)
 
@@ -86,7 +94,8 @@ def roles_in(finder: Finder, key: tuple[str, ...], flags: Any, target: Any) -> R
     """Return the columns of a table that the flags name as target, group and sample weight."""
     group = flags.group and finder.find(flags.group, "--group")
     weight = flags.sample_weight and finder.find(flags.sample_weight, "--sample-weight")
-    return Roles(set=key, target=finder.find_all(target, "the target"), group=group, sample_weight=weight)
+    roles = Roles(set=key, target=finder.find_all(target, "the target"), group=group, sample_weight=weight)
+    return with_event(roles, finder, *named_event(flags.event, finder)) if flags.event and roles.target else roles
 
 
 def from_targets(database: Database, flags: Any, dated: bool, reading: Reading, *, needs_target: bool) -> WantedSets:

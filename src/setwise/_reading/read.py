@@ -130,6 +130,7 @@ def _reading(flags: Any, stored: Schema | None) -> Reading:
     reading = Reading(**given, usual=usual, expected=comma_separated(flags.set))
     for flag in ("categorical", "text", "ignore", "target"):
         reading.as_words += comma_separated(getattr(flags, flag))
+    reading.as_words += comma_separated(flags.event and str(flags.event).partition("=")[0])
     if stored is not None:
         main = stored.tables[MAIN]
         names = [column.name for column in main.columns]

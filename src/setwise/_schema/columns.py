@@ -38,13 +38,16 @@ class Column:
 
 
 @record(
-    "roles", "set target weight group positions time cutoff sample_weight per_element momentum cell formula extensive"
+    "roles",
+    "set target weight group positions time cutoff sample_weight per_element momentum cell formula extensive "
+    "event event_values",
 )
 @dataclass(frozen=True)
 class Roles:
     """Which of a table's columns play which part. ``positions``, ``time``, ``momentum`` and ``cell`` are also features.
 
     ``extensive`` says, for each target of sets that `repeats`, whether it is in proportion to the number of atoms.
+    ``event`` is the last of ``target``, after a duration. ``event_values`` are its cells that the user named as events.
     """
 
     set: tuple[str, ...] = ()
@@ -60,6 +63,8 @@ class Roles:
     cell: tuple[str, ...] = ()
     formula: str | None = None
     extensive: tuple[bool, ...] = ()
+    event: str | None = None
+    event_values: tuple[str, ...] = ()
 
     @property
     def repeats(self) -> bool:

@@ -44,6 +44,7 @@ _CALL, _SPELLING = Scope.CALL, Scope.SPELLING
 FLAGS = (
     Flag("set", "COL[,COL]", "The column that names each row's set. Default: set_id, set, bag_id or bag.", _CALL),
     Flag("target", "COL[,COL]", "The columns to predict. Default: target or label.", _CALL),
+    Flag("event", "COL[=A,B]", "The target is a duration, which ended in the event (1, or A or B) or was censored."),
     Flag("targets", "FILE", "A table with one row per set. An id with no rows is an empty set.", _CALL, Path),
     Flag("tables", "[NAME=]FILE", "Another table, joined on the set columns. Repeatable.", _CALL, list[str], "--table"),
     Flag("time", "[TABLE.]COL", "The date or number that places a table's rows in time. Repeatable.", type=list[str]),

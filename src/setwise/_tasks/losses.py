@@ -35,6 +35,8 @@ class Loss:
     is_relative = False
     # Whether it depends on the error alone, so that a learner may fit what another leaves over, in any unit.
     is_of_errors = False
+    # How many times the linear model fits what `linearised` gives. With none, it fits the task's `as_numbers`.
+    reweightings = 0
 
     def on_tensors(self, fitted: Any, y: Any) -> Any:
         """Return the loss of each row of a torch tensor."""
@@ -51,6 +53,10 @@ class Loss:
     def objectives(self, y: np.ndarray, origin: np.ndarray) -> list[Objective]:
         """Return LightGBM's own models for this loss, if it has any. Trees otherwise follow `slopes`."""
         return []
+
+    def linearised(self, fitted: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the targets and weights whose least-squares fit is a Newton step from ``fitted``."""
+        raise NotImplementedError
 
     def n_free(self, n_outputs: int) -> int:
         """Return how many outputs, counted from the last, a learner has to move."""

@@ -27,6 +27,7 @@ class Multilabel(Task):
     lower_is_better = ("log_loss",)
     metrics = ("auc", "average_precision", "log_loss", "f1", "accuracy", "balanced_accuracy")
     temperatures = Classification.temperatures
+    undiagnosed = "several labels"
 
     count: int
 

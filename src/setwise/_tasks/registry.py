@@ -6,15 +6,16 @@ from setwise._schema.findings import Findings
 from setwise._tasks.classification import Classification
 from setwise._tasks.multilabel import Multilabel
 from setwise._tasks.regression import Regression
+from setwise._tasks.survival.task import Survival
 from setwise._tasks.task import Task
 from setwise.errors import InputError, check_word
 
-TASKS: dict[str, type[Task]] = {task.name: task for task in (Classification, Regression, Multilabel)}
+TASKS: dict[str, type[Task]] = {task.name: task for task in (Classification, Regression, Multilabel, Survival)}
 _MOST_GUESSED_CLASSES = 20
 _THIN_TAIL = 0.25
 
 
-def guess_task(target: np.ndarray, task: str | None, metric: str | None) -> str:
+def guess_task(target: np.ndarray, task: str | None, metric: str | None, *, has_events: bool = False) -> str:
     """Return the task that was asked for, or that the metric implies, or else that the target suggests.
 
     Text and two-valued targets are classes. So are whole numbers with at most 20 values, each seen about 5 times,
@@ -23,6 +24,8 @@ def guess_task(target: np.ndarray, task: str | None, metric: str | None) -> str:
     if task not in (None, "auto"):
         check_word("task", task, ("auto", *TASKS))
         return str(task)
+    if has_events:
+        return Survival.name
     for name, kind in TASKS.items():
         if metric in kind.metrics:
             return name

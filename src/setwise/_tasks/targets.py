@@ -140,8 +140,13 @@ def source_order(sets: Sets) -> np.ndarray:
 
 
 def _array(y: Any) -> np.ndarray:
-    """Return an array in which pandas' NA, which cannot be compared, is None."""
+    """Return an array in which pandas' NA, which cannot be compared, is None.
+
+    A structured array becomes columns, with truth values last: scikit-survival's has the event before the time.
+    """
     array = np.asarray(y)
+    if fields := array.dtype.names:
+        return np.column_stack([array[name] for name in sorted(fields, key=lambda name: array[name].dtype == bool)])
     return np.where(y.isna(), None, array) if array.dtype == object and hasattr(y, "iloc") else array  # type: ignore[call-overload]
 
 

@@ -1,6 +1,6 @@
 """`Task`: all that depends on what is predicted, and `WeightedTargets`, which predictions are held against."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -37,6 +37,10 @@ class Task:
     is_amount: ClassVar[bool] = False
     # What outputs may be divided by, to calibrate them.
     temperatures: ClassVar[np.ndarray] = np.ones(1)
+    # Whether the target is a duration with its event.
+    takes_events: ClassVar[bool] = False
+    # If `diagnose` does not take the task, what its refusal calls the target.
+    undiagnosed: ClassVar[str | None] = None
 
     metric: str
 
@@ -163,6 +167,10 @@ class Task:
         """Return the rule of `decide` that suits the metric."""
         return np.ones(self.n_outputs)
 
+    def constant_factors(self, factors: np.ndarray) -> np.ndarray:
+        """Return the rule of `decide` for the constant baseline, given the model's."""
+        return factors
+
     def decide(self, predicted: np.ndarray, factors: np.ndarray) -> np.ndarray:
         """Return the one answer for each prediction, encoded as ``y`` is."""
         return predicted
@@ -182,6 +190,14 @@ class Task:
             return {"prediction": decided[:, 0]}
         keys = names if len(names) == decided.shape[1] else range(decided.shape[1])
         return {f"prediction_{key}": column for key, column in zip(keys, decided.T, strict=True)}
+
+    def columns_at(self, predicted: np.ndarray, factors: np.ndarray, at: Sequence[float]) -> dict[str, np.ndarray]:
+        """Return the columns that ``predict --at`` adds."""
+        raise InputError(f"--at is for survival times, and this model's task is {self.name}. Leave it out.")
+
+    def export_notes(self, factors: np.ndarray) -> dict[str, Any]:
+        """Return what the user of an exported graph needs beside its output, for its metadata."""
+        return {}
 
     def measure(self, name: str, y: np.ndarray, predicted: np.ndarray, decided: np.ndarray, shares: np.ndarray) -> Any:
         return METRICS[name](y, predicted, decided, shares)

@@ -49,6 +49,8 @@ def make_problem(
     if sets.roles.per_element and sets.cutoffs is not None:
         raise InputError("--per-element cannot be combined with --cutoff, which repeats rows. Use --split time.")
     kind, names = TASKS[task_name], target_names(sets, y)
+    if sets.roles.event and y is None and not kind.takes_events:
+        raise InputError(f"The target is a duration with an event, not {task_name}. Use SetSurvival, or no --task.")
     target, known = answers_of(sets, y)
     named = sets.groups if groups is None else np.asarray(by_id(groups, sets, "groups"))
     target, weights, numbers = (

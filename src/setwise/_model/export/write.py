@@ -61,7 +61,7 @@ def export_model(model: Fitted, path: PathLike, precision: str) -> Export:
 
 def _metadata(model: Fitted, **more: Any) -> dict[str, str]:
     reader = Exported(model.schema, model.task, for_reading(model.preprocessing), model.constant, model.class_factors)
-    entries: dict[str, Any] = described(model.preprocessing) | more
+    entries: dict[str, Any] = described(model.preprocessing) | model.task.export_notes(model.class_factors) | more
     entries |= {
         READER: tree_as_text(reader),
         "task": model.task.name,

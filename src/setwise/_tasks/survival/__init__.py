@@ -1,0 +1,1 @@
+"""A time to an event, which some sets have not yet reached."""
