@@ -24,3 +24,12 @@ def as_duckdb(tables, path):
         for name, frame in tables.items():
             connection.from_arrow(frame.to_arrow()).create(name)
     return str(path)
+
+
+def with_column(tables, table, **columns):
+    return tables | {table: tables[table].with_columns(**columns)}
+
+
+def doubled(tables, table, key):
+    rows = tables[table]
+    return tables | {table: pl.concat([rows, rows.with_columns(pl.col(key) + 10**6)])}

@@ -23,15 +23,23 @@ _APART, _FAR_APART = 8, 50
 
 def check_batch(preprocessing: Preprocessing, sets: Sets) -> None:
     """Raise the first reason why predictions for these sets would be wrong throughout."""
-    findings, tables = Findings(), tables_of(sets)
+    find_faults(preprocessing, sets, Findings())
+
+
+def find_faults(preprocessing: Preprocessing, sets: Sets, findings: Findings) -> None:
+    tables = tables_of(sets)
     for name, features in preprocessing.tables.items():
-        table, place = tables[name], "DATA" if name == MAIN else f"The table '{name}'"
-        _check_filled(table, features.seen.filled, place, findings, is_main=name == MAIN)
+        table = tables[name]
+        _check_filled(table, features.seen.filled, name, findings)
         for kind in features.kinds:
             if isinstance(kind, Time) and table.cutoffs is not None and features.timed:
-                _check_fresh(table, kind, features, place, findings)
+                _check_fresh(table, kind, features, name, findings)
         if np.count_nonzero(table.sizes) >= _FEWEST_ODD:
             _check_cells(sample_of(features.align(table[_some(table)])), features, name, findings)
+
+
+def _place(name: str) -> str:
+    return "DATA" if name == MAIN else f"The table '{name}'"
 
 
 def _some(table: Sets, most: int = 2000) -> np.ndarray:
@@ -41,18 +49,18 @@ def _some(table: Sets, most: int = 2000) -> np.ndarray:
     return chosen[: max(int(np.searchsorted(cells, 1000 * most)), _FEWEST_ODD)]
 
 
-def _check_filled(table: Sets, usual: float, place: str, findings: Findings, *, is_main: bool) -> None:
+def _check_filled(table: Sets, usual: float, name: str, findings: Findings) -> None:
     """Sets without rows in the main table may be those of a longer list of ids, so only a wholly empty one is odd."""
     count = np.count_nonzero(table.sizes)
-    if len(table) < _FEWEST_EMPTY or count > (0 if is_main else len(table) * usual / 5):
+    if len(table) < _FEWEST_EMPTY or count > (0 if name == MAIN else len(table) * usual / 5):
         return
     from scipy.special import bdtr
 
     if bdtr(count, len(table), min(usual, 1 - 1e-9)) < _UNLIKELY:
-        findings.add("empty_table", place, share=count / len(table), usual=usual)
+        findings.add("empty_table", _place(name), table=name, share=count / len(table), usual=usual)
 
 
-def _check_fresh(table: Sets, kind: Time, features: Features, place: str, findings: Findings) -> None:
+def _check_fresh(table: Sets, kind: Time, features: Features, name: str, findings: Findings) -> None:
     """Hold the pause before each cutoff against the pauses of training, and against how soon its sets had a row."""
     filled = np.flatnonzero(table.sizes)
     if not len(kind.recency) or not len(filled):
@@ -68,9 +76,9 @@ def _check_fresh(table: Sets, kind: Time, features: Features, place: str, findin
     long_past = pauses > 2 * (span + kind.recency[-1])
     is_broken = stopped | long_past
     if counts[is_broken].sum() > min(counts.sum() / 2, _FEWEST_EMPTY):
-        unit, name = (86_400, " days") if features.columns[kind.columns[0]].kind == "date" else (1, "")
-        pause, usual = (f"{length / unit:,.3g}{name}" for length in (pauses[is_broken].max(), kind.longest_pause))
-        findings.add("feed_stopped", place, pause=pause, usual=usual)
+        unit, word = (86_400, " days") if features.columns[kind.columns[0]].kind == "date" else (1, "")
+        pause, usual = (f"{length / unit:,.3g}{word}" for length in (pauses[is_broken].max(), kind.longest_pause))
+        findings.add("feed_stopped", _place(name), table=name, pause=pause, usual=usual)
 
 
 def _check_cells(sample: Sample, features: Features, table: str, findings: Findings) -> None:
@@ -92,7 +100,7 @@ def _check_cells(sample: Sample, features: Features, table: str, findings: Findi
         if "after_training" in masks and in_most_sets(masks["after_training"]).any() and _is_log(features, places[0]):
             findings.add("log_after_training", names[places[0]], table=table)
         if isinstance(kind, Number) and seen.magnitudes is not None:
-            factors, differs = _factors(magnitudes_of(sample.values[:, places]), seen.magnitudes[:, places])
+            factors, differs = unit_factors(magnitudes_of(sample.values[:, places]), seen.magnitudes[:, places])
             for k in np.flatnonzero(differs):
                 findings.add("other_unit", names[places[k]], table=table, factor=float(factors[k]))
 
@@ -106,7 +114,7 @@ def _is_log(features: Features, time: int) -> bool:
     return seen.within is not None and seen.within[time] > 0.03 * (seen.high[time] - seen.low[time])
 
 
-def _factors(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def unit_factors(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return by how much each column's magnitudes exceed those of training, and where only another unit explains it."""
     factors = ours[1] / theirs[1]
     is_outside = (ours[1] < theirs[0]) | (ours[1] > theirs[2])

@@ -21,7 +21,7 @@ from setwise._cli._streams import forgiving_streams
 from setwise._signals import terminate_as_interrupt
 from setwise.errors import SetwiseError
 
-_FIRST = "fit predict evaluate explain inspect labels diagnose example export shrink equal".split()  # noqa: SIM905
+_FIRST = "fit predict evaluate explain monitor refit inspect labels diagnose example export shrink equal".split()  # noqa: SIM905
 
 
 def build_app() -> typer.Typer:

@@ -14,16 +14,13 @@ from numpy.typing import ArrayLike
 from setwise._files import PathLike, check_output
 from setwise._model.model import Model
 from setwise._render.terminal import say
-from setwise._reports.keeping import with_training_kept
-from setwise._reports.spreads import calibrate
-from setwise._reports.verdict import summarise_fit
+from setwise._reports.fitted import how_trained, model_of
 from setwise._schema.findings import warn_of
 from setwise._search.checkpoint import load_checkpoint, resumed
 from setwise._search.extensive import for_one_atom, with_growth_decided
 from setwise._search.ledger import Checkpoint, Ledger, fingerprint
 from setwise._search.plan import check_options, make_plan
 from setwise._search.portfolio import DEFAULT_BUDGET
-from setwise._search.resizing import for_other_sizes
 from setwise._search.search import Search, search
 from setwise._search.totals import in_totals
 from setwise._sets import Sets, schema_of
@@ -135,22 +132,9 @@ def fit(
             state = _fresh(problem, options, checkpoint if leads else None)
         ledger = Ledger(state, checkpoint if leads else None)
         found = in_totals(search(for_one_atom(problem), ledger, control), problem)
-        summary, predicted, decided = summarise_fit(found)
-        constant = problem.task.link(np.mean([member.value for member in found.members("constant")], axis=0))
-        factors = found.choice.factors["model"]
-        classes = tuple(label for label in problem.task.labels if isinstance(label, str))
-        model = Model(
-            replace(state.schema or schema_of(problem.training.source.sets), classes=classes),
-            summary,
-            problem.task,
-            for_other_sizes(found, options),
-            found.parts(),
-            constant,
-            factors,
-        )
-        if calibration := calibrate(found, predicted):
-            model = replace(model, _spreads=calibration.spreads)
-        model = with_training_kept(model, found, ledger.state.entries, options, class_weight)
+        how = how_trained(found, ledger.state.entries, options, class_weight)
+        fitted = model_of(found, state.schema or schema_of(problem.training.source.sets), how, ledger.state.entries)
+        model = fitted.model
         if not leads:
             return model
         if files.model:
@@ -163,9 +147,9 @@ def fit(
         checkpoint.unlink(missing_ok=True)
     on_search(found)
     if files.report:
-        from setwise._reports.page import Fit, write_report
+        from setwise._reports.page import write_report
 
-        write_report(Fit(model, found, predicted, decided, ledger.state.entries, calibration), files.report)
+        write_report(fitted, files.report)
     return model
 
 

@@ -69,6 +69,13 @@ class Usual:
             [np.ptp(self.shapes[k], axis=0).max() if k in self.shapes else 0.0 for k in range(len(self.facts))]
         )
 
+    def mean_contributions(self, values: np.ndarray) -> np.ndarray:
+        """Return what each fact adds to the mean of each prediction, with shape (facts, outputs). In training, none."""
+        found, bins = np.zeros((len(self.facts), len(self.spread))), _binned(values, self.edges)
+        for index, shape in self.shapes.items():
+            found[index] = shape[bins[:, index]].mean(0)
+        return found
+
     def contributions(self, values: np.ndarray, asked: np.ndarray) -> np.ndarray:
         """Return what each fact adds to each set's output ``asked`` in the sketch, with shape (sets, facts)."""
         found, bins = np.zeros((len(asked), len(self.facts))), _binned(values, self.edges)

@@ -1,6 +1,5 @@
 """`Predictor`: from tables to predictions and scores, for a fitted model and for its exported graph alike."""
 
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -16,6 +15,7 @@ from setwise._columns.preprocessing import MAIN, Preprocessing, chunks
 from setwise._columns.view import View
 from setwise._model import decisions
 from setwise._model.inputs import is_table
+from setwise._model.last_time import same_as_last_time
 from setwise._model.summary import Evaluation
 from setwise._reading.read import read_sets
 from setwise._schema.schema import Schema
@@ -30,11 +30,10 @@ from setwise._tasks.targets import (
     without_strays,
 )
 from setwise._tasks.task import Task
-from setwise.errors import InputError, SetwiseWarning
+from setwise.errors import InputError
 
 # Something more to compute from a chunk's view and predictions.
 ExtraOutput = Callable[[View, np.ndarray], np.ndarray]
-_FEWEST_SCORED = 10
 
 
 class Predictor:
@@ -156,7 +155,10 @@ class Predictor:
         device: str = "cpu",
         **reading: Any,
     ) -> Evaluation:
-        """Score the model, and the training sets' best constant, against ``y`` or else the sets' own target."""
+        """Score the model, and the training sets' best constant, against ``y`` or else the sets' own target.
+
+        A question's model is also held against ``last time``: each entity's last known outcome.
+        """
         from setwise._training.setup import truth_of  # Predicting needs nothing of training, nor its Numba.
 
         sets, task = without_strays(self._as_sets(sets, reading, self.roles.target if y is None else ()), y), self._task
@@ -172,24 +174,11 @@ class Predictor:
             if self.roles.extensive:
                 views = (self._preprocessing.view(sets[chunk]) for chunk in chunks(sets))
                 both["constant"] = np.vstack([view.at_given_size(self._constant) for view in views])
-        factors = {"model": self._class_factors, "constant": task.constant_factors(self._class_factors)}
+            if (last := same_as_last_time(self.schema, task, sets, self._constant)) is not None:
+                both["last time"] = last
+        factors = dict.fromkeys(both, task.constant_factors(self._class_factors)) | {"model": self._class_factors}
         scores = {name: truth.scores(each, task.decide(each, factors[name]), draws) for name, each in both.items()}
         return Evaluation(task.name, task.metric, len(sets), scores, task.positive_class)
-
-    def _by_cutoff(self, sets: Sets, device: str) -> list[tuple[str, int, Any]]:
-        """Return each cutoff that many sets share, their number and the model's score, if there are several such."""
-        if sets.cutoffs is None:
-            return []
-        cutoffs, firsts, counts = np.unique(sets.cutoffs, return_index=True, return_counts=True)
-        shared = counts >= _FEWEST_SCORED
-        names = list(identity_columns(sets[firsts[shared]]).values())[-1]
-        names = np.datetime_as_string(names, "auto") if names.dtype.kind == "M" else names.astype(str)
-        found = []
-        with warnings.catch_warnings(action="ignore", category=SetwiseWarning):  # They were raised for all the sets.
-            for name, cutoff in zip(names, cutoffs[shared], strict=True):
-                scored = self.evaluate(sets[sets.cutoffs == cutoff], device=device)
-                found.append((str(name), scored.n_sets, scored.scores["model"][scored.metric]))
-        return found if len(found) > 1 else []
 
     def _batch(self, given: Any, reading: dict[str, Any]) -> Sets:
         """Return the sets to predict for, having refused a broken batch unless ``reading`` has ``force``."""

@@ -29,6 +29,11 @@ class Evaluation:
     scores: Scores
     positive_class: Any
 
+    @property
+    def main_scores(self) -> dict[str, Score]:
+        """Each one's score in ``metric``."""
+        return {name: row[self.metric] for name, row in self.scores.items()}
+
     def to_dict(self) -> dict[str, Any]:
         scores = {name: {key: score.to_dict() for key, score in row.items()} for name, row in self.scores.items()}
         return {

@@ -5,11 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from setwise._build.nested.database import Database
 from setwise._build.nested.sets import nested_sets, subjects_of
-from setwise._reading.database_again import asked_again, check_fresh, open_again
-from setwise._reading.database_first import audited, first_asked, open_first
+from setwise._reading.database_again import asked_again, open_again, with_profiles
+from setwise._reading.database_first import Opened, audited, first_asked, open_first
 from setwise._reading.database_nesting import nested
-from setwise._schema.findings import warn_of
+from setwise._reading.database_wanted import WantedSets
+from setwise._reading.database_watch import Inflow, watch
+from setwise._schema.findings import Findings, warn_of
 from setwise._schema.flags import DataFlags, comma_separated, given_flags
 from setwise._schema.quoting import listed
 from setwise._schema.schema import Schema
@@ -45,20 +48,57 @@ def _read_first(source: Any, flags: Any, budget: float | None, reading: Reading)
     asked = first_asked(opened, flags, reading)
     effort = float(np.clip(budget / _USUAL_BUDGET, 0.1, 4)) if budget else 1.0
     database, subjects, past = nested(opened, audited(opened, asked, flags, reading), asked, flags, effort)
-    return nested_sets(database, subjects, past, asked.roles, **asked.fields())
+    return nested_sets(with_profiles(opened, database), subjects, past, asked.roles, **asked.fields())
 
 
 def _read_again(source: Any, flags: Any, stored: Schema, reading: Reading) -> Sets:
+    opened, asked = _opened_again(source, flags, stored, reading)
+    _refuse_if_broken(opened, asked, flags)
+    return _sets_again(opened, opened.database, asked)
+
+
+def read_watched(source: Any, flags: Any, stored: Schema, findings: Findings) -> tuple[Sets, list[Inflow]]:
+    """Return the sets to predict, and each table's inflow. ``findings`` gets how the tables differ from training."""
+    opened, asked = _opened_again(source, flags, stored, reading_of(flags, stored))
+    inflows = watch(opened.database, _last_cutoff(asked), findings)
+    return _sets_again(opened, opened.database, asked), inflows
+
+
+def read_anew(source: Any, flags: Any, stored: Schema) -> Sets:
+    """Return the sets to learn from, with the columns of a stored schema, which is brought up to date."""
+    reading = reading_of(flags, stored)
+    opened, asked = _opened_again(source, flags, stored, reading, to_learn=True)
+    _refuse_if_broken(opened, asked, flags)
+    nesting = replace(opened.database.nesting, last_cutoff=_last_cutoff(asked))
+    database = with_profiles(opened, opened.database.under(replace(stored, nesting=nesting)))
+    warn_of(reading.findings)
+    return _sets_again(opened, database, asked)._with(findings=tuple(reading.findings))
+
+
+def _opened_again(
+    source: Any, flags: Any, stored: Schema, reading: Reading, *, to_learn: bool = False
+) -> tuple[Opened, WantedSets]:
     flags = replace(flags, event=stored.reading.get("event"))
-    opened = open_again(open_database(source, reading), stored, flags, reading)
-    reading.cleanup.close()
-    asked = asked_again(opened, flags, reading)
-    if not flags.force:
-        check_fresh(opened, asked, reading)
-    nesting = opened.database.nesting
-    subjects = subjects_of(opened.database, nesting, asked.rows, asked.cutoffs)
-    past = opened.past(subjects, list(nesting.past.values()))
-    return nested_sets(opened.database, subjects, past, asked.roles, **asked.fields())
+    with reading.cleanup:
+        opened = open_again(open_database(source, reading), stored, flags, reading)
+    with reading.cleanup:  # The database is closed by now, and this holds any table of targets.
+        return opened, asked_again(opened, flags, reading, to_learn=to_learn)
+
+
+def _last_cutoff(asked: WantedSets) -> float | None:
+    return float(asked.cutoffs.max()) if asked.cutoffs is not None and len(asked.cutoffs) else None
+
+
+def _refuse_if_broken(opened: Opened, asked: WantedSets, flags: Any) -> None:
+    """Raise the first fault. Drift is for ``monitor`` to tell."""
+    if len(asked.rows) and not flags.force:
+        watch(opened.database, _last_cutoff(asked), Findings(), with_outcomes=bool(flags.target))
+
+
+def _sets_again(opened: Opened, database: Database, asked: WantedSets) -> Sets:
+    subjects = subjects_of(database, database.nesting, asked.rows, asked.cutoffs)
+    past = opened.past(subjects, list(database.nesting.past.values()))
+    return nested_sets(database, subjects, past, asked.roles, **asked.fields())
 
 
 def read_labels(source: Any, **given: Any) -> dict[str, np.ndarray]:

@@ -13,10 +13,11 @@ from setwise._build.nested.loading import Cells
 from setwise._infer.database.stated import Lookup
 from setwise._questions.asking import Asking, queries_of
 from setwise._questions.chains import chain_to
-from setwise._questions.cutoffs import just_after, known_times, moment_text, stopped_at
+from setwise._questions.cutoffs import just_after, known_times, moment_text
 from setwise._questions.query import Query
 from setwise._reading.database_first import Opened, of_entities, with_known_targets
 from setwise._reading.database_wanted import WantedSets, from_targets, moments_of, roles_in
+from setwise._reading.database_watch import profiles_of
 from setwise._schema.nesting import Nesting
 from setwise._schema.paths import has_time, identifiers, steps_down
 from setwise._schema.schema import Schema
@@ -49,6 +50,13 @@ def open_again(catalogue: Catalogue, schema: Schema, flags: Any, reading: Readin
     return Opened(database, schema.nesting.dated, asking)
 
 
+def with_profiles(opened: Opened, database: Database) -> Database:
+    """Return the database under a schema that says what its tables in use are like now."""
+    queries = [opened.asking.outcome, opened.asking.eligible] if opened.asking else []
+    used = _in_use(database.schema, database.nesting, [query for query in queries if query])
+    return database.under(replace(database.schema, profiles=profiles_of(database, used)))
+
+
 def _in_use(schema: Schema, nesting: Nesting, queries: list[Query]) -> dict[str, set[str]]:
     """Return the tables that the model reads, each with the columns that it needs beside its ids and time."""
     used: dict[str, set[str]] = defaultdict(set)
@@ -79,8 +87,8 @@ def _frame(schema: Schema, name: str, listed: Listed, used: set[str], reading: R
     return cells.typed(columns, untyped, table.key)
 
 
-def asked_again(opened: Opened, flags: Any, reading: Reading) -> WantedSets:
-    """Return the sets to predict or, if ``target`` is given, to score."""
+def asked_again(opened: Opened, flags: Any, reading: Reading, *, to_learn: bool = False) -> WantedSets:
+    """Return the sets to predict or, if ``target`` is given, to score or ``to_learn`` from."""
     database, asking, dated = opened.database, opened.asking, opened.dated
     schema, nesting = database.schema, database.nesting
     key, is_scored = schema.tables[schema.entity].key, bool(flags.target)
@@ -107,25 +115,8 @@ def asked_again(opened: Opened, flags: Any, reading: Reading) -> WantedSets:
     if not is_scored:
         rows, moments = asking.asked(np.array([_now(opened)]) if cutoffs is None else cutoffs)
         return WantedSets.of_rows(database, rows, moments, roles)
-    labels = asking.labels(cutoffs, reading.findings, after=nesting.last_cutoff)
+    labels = asking.labels(cutoffs, reading.findings, after=None if to_learn else nesting.last_cutoff)
     return WantedSets.of_rows(database, labels.rows, labels.cutoffs, roles).with_outcomes(labels.outcomes)
-
-
-def check_fresh(opened: Opened, asked: WantedSets, reading: Reading) -> None:
-    """Refuse to predict from a table that is empty, or silent before a cutoff for far longer than it has ever been."""
-    database, nesting = opened.database, opened.database.nesting
-    if not len(asked.rows):
-        return
-    for table in sorted({step.end for block in nesting.blocks for step in block.path}):
-        if not database.frames[table].height:
-            reading.findings.add("table_is_empty", table)
-    if asked.cutoffs is None:
-        return
-    cutoff = float(asked.cutoffs.max())
-    for table in nesting.live:
-        if (last := stopped_at(database, table, cutoff, nesting.unit)) is not None:
-            when = {"last": moment_text(last, opened.dated), "cutoff": moment_text(cutoff, opened.dated)}
-            reading.findings.add("table_has_stopped", table, **when)
 
 
 def _now(opened: Opened) -> float:

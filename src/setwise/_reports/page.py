@@ -1,25 +1,16 @@
 """The HTML page of a fit."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-
-import numpy as np
-
 from setwise._columns.preprocessing import tables_of
 from setwise._files import PathLike
-from setwise._learners.learner import Trained
-from setwise._model.model import Model
 from setwise._model.summary import FitSummary
 from setwise._render.page import Page
 from setwise._reports.database import add_database
 from setwise._reports.decisions import add_decisions
+from setwise._reports.fitted import Fit
 from setwise._reports.importance import Importance
 from setwise._reports.learners import add_learners
 from setwise._reports.mattered import add_importances
 from setwise._reports.residuals import add_coverage, add_residuals
-from setwise._reports.spreads import Calibration
-from setwise._search.ledger import Job
-from setwise._search.search import Search
 
 _METRICS = {
     "auc": "an AUC",
@@ -32,18 +23,6 @@ _METRICS = {
     "poisson": "a Poisson deviance",
     "tweedie": "a Tweedie deviance",
 }
-
-
-@dataclass(frozen=True)
-class Fit:
-    """A model, the search that found it, its held-out predictions and decisions, and the jobs that were run."""
-
-    model: Model
-    search: Search
-    predicted: np.ndarray
-    decided: np.ndarray
-    jobs: Sequence[tuple[Job, Trained]]
-    calibration: Calibration | None
 
 
 def write_report(fit: Fit, path: PathLike) -> None:

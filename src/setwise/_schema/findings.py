@@ -105,6 +105,16 @@ class Findings(list[Finding]):
             self.append(finding)
 
 
+class Observations(Findings):
+    """Findings for a report, in which a refusal is kept and not raised. A place has one of each kind."""
+
+    def add(self, code: str, place: str = "", **figures: Any) -> None:
+        if not any(
+            (each.code, each.place, each.figures.get("table")) == (code, place, figures.get("table")) for each in self
+        ):
+            self.append(Finding(code, place, figures))
+
+
 def warn_of(findings: Iterable[Finding], stacklevel: int = 2) -> None:
     """Raise the findings that deserve it as warnings. ``stacklevel`` counts from the caller."""
     for finding in findings:

@@ -7,6 +7,7 @@ from typing import Any, Self
 from setwise._records import record
 from setwise._schema.columns import MISSING_CATEGORIES, Column, Roles
 from setwise._schema.nesting import Nesting
+from setwise._schema.profile import TableProfile
 from setwise._schema.question import Question
 
 # The name of the entity's table where that is DATA itself, and no table of a database.
@@ -44,7 +45,7 @@ class TableSchema:
     by_day: bool = False
 
 
-@record("schema", "tables entity question horizon reading classes label_type keep left_out nesting periodic")
+@record("schema", "tables entity question horizon reading classes label_type keep left_out nesting periodic profiles")
 @dataclass(frozen=True)
 class Schema:
     """A table of elements is the entity `MAIN`, whose key is its set columns. Each further table has one link, to it.
@@ -60,6 +61,7 @@ class Schema:
         left_out: The reason for each column that is not used, by its `full_name`.
         nesting: For a database, the columns that are made from it for each set.
         periodic: Whether every structure of training had a cell, or none. None allows both.
+        profiles: What each table in use was like in training, to hold new data against.
     """
 
     tables: dict[str, TableSchema]
@@ -73,6 +75,7 @@ class Schema:
     left_out: dict[str, str] = field(default_factory=dict)
     nesting: Nesting | None = None
     periodic: bool | None = None
+    profiles: dict[str, TableProfile] = field(default_factory=dict, compare=False)
 
     @classmethod
     def of_elements(cls, tables: Mapping[str, tuple[tuple[Column, ...], Roles]], **fields: Any) -> Self:

@@ -86,7 +86,7 @@ def training_size(problem: Problem, n_folds: int) -> float:
 def make_plan(problem: Problem, options: Options) -> Plan:
     """Admit the portfolio's learners in order while the budget lasts, and share what they leave among the networks."""
     options = options.resolved()
-    n_folds, total = _n_folds(problem, options), 2 * (options.budget or DEFAULT_BUDGET)
+    n_folds, total = n_folds_of(problem, options), 2 * (options.budget or DEFAULT_BUDGET)
     n_train, asked = training_size(problem, n_folds), options.model != "auto" or options.wants_network
     members = options.members or (1 if options.bits or options.sparsity else None)
     n_rounds = min(members or (5 if problem.validation else 10), n_folds)
@@ -127,7 +127,7 @@ def make_plan(problem: Problem, options: Options) -> Plan:
     return Plan(n_folds, n_rounds, tuple(admitted.values()), None if members else total)
 
 
-def _n_folds(problem: Problem, options: Options) -> int:
+def n_folds_of(problem: Problem, options: Options) -> int:
     sizes = problem.training.source.sizes
     if problem.timeline is not None:
         return problem.timeline.folds(options.members or 3).n_forward
