@@ -42,6 +42,7 @@ class Hazard(Loss):
     def objectives(self, y: np.ndarray, origin: np.ndarray) -> list[Objective]:
         """An event is a very noisy sign of its hazard, so thresholds are drawn at random, and leaves are shrunk."""
         options = {"objective": "poisson", "extra_trees": True, "lambda_l2": 5, "num_leaves": 6}
+        options["poisson_max_delta_step"] = 1e-3  # The default halves every step, which shrunk leaves do not need.
         return [Objective(options, [0], y[:, EVENT] + 1e-12, origin[0] + np.log(y[:, EXPOSURE]))]
 
     def linearised(self, fitted: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
