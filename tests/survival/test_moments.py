@@ -43,6 +43,8 @@ def test_fit_predict_and_evaluate(cli, tmp_path, monkeypatch):
     assert cli("fit", "shop", *question, *quick, "-o", "model").json["metric"] == "concordance"
     written = cli("predict", "model", "shop", "--at", "30,90", "-o", "next.csv", "--json").json
     assert written["columns"][-4:] == ["risk", "median", "survival_30", "survival_90"]
+    assert cli("refit", "model", "shop", "-o", "newer", "--threads", 1).status == 0
+    assert cli("evaluate", "model", "shop", "--cutoffs", f"{day(200)},{day(300)}").status == 0
     assert load("model").evaluate("shop", cutoff=day(300)).scores["model"]["concordance"].value > 0.5
 
 

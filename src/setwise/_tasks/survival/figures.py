@@ -56,7 +56,7 @@ def _add_calibration(
         predicted = np.average(survival[chosen], 0, truth.weights[chosen])
         observed = step_function(cohort.times, curve, at, start=1.0)
         error = step_function(cohort.times, errors, at)
-        for k in np.flatnonzero((at <= cohort.times[-1]) | (observed == 0)):
+        for k in np.flatnonzero((at <= cohort.times[-1]) | (observed == 0)).tolist():
             points[k].append((predicted[k], observed[k], 2 * error[k]))
     for k, time in enumerate(at):
         if points[k]:
