@@ -13,16 +13,26 @@ from setwise._schema.schema import Schema
 _MOST_DRAWN = 40
 
 
+def add_question(page: Page, schema: Schema) -> None:
+    if schema.question:
+        page.paragraph(f"For each row of {schema.entity} and each cutoff, the outcome over the next {schema.horizon}:")
+        page.code(schema.question.outcome)
+    if schema.question and schema.question.eligible:
+        page.paragraph("It is asked only where this holds before the cutoff:")
+        page.code(schema.question.eligible)
+
+
 def add_database(page: Page, schema: Schema) -> None:
     page.heading("The database")
-    if schema.question:
-        page.paragraph(f"For each row of {schema.entity} and each cutoff, over the next {schema.horizon}:")
-        page.code(schema.question.outcome)
     if len(schema.tables) <= _MOST_DRAWN:
         caption = "An arrow leads from a table's rows to their parents. A dashed link is left out of the features."
         page.figure(drawing(schema), caption)
+
+
+def add_left_out(page: Page, schema: Schema) -> None:
     if schema.left_out:
-        page.table(["left out", "because it"], schema.left_out.items(), left=2)
+        page.heading("Columns that were left out")
+        page.table(["column", "because it"], schema.left_out.items(), left=2)
 
 
 def write_database(schema: Schema, rows: list[list[str]], path: PathLike) -> None:
@@ -30,7 +40,9 @@ def write_database(schema: Schema, rows: list[list[str]], path: PathLike) -> Non
     page = Page("setwise inspect")
     page.table(["table", "key", "time", "link", "dangling", "rows"], rows, left=4)
     page.paragraph("A star marks what was guessed.", style="note")
+    add_question(page, schema)
     add_database(page, schema)
+    add_left_out(page, schema)
     page.write(path)
 
 

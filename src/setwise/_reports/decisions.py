@@ -14,6 +14,7 @@ from setwise._tasks.task import WeightedTargets
 _MOST_CURVES = 6
 _MOST_CLASSES = 20
 _PER_BIN = 20
+_TOPS = (0.01, 0.05, 0.1)
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,12 @@ class Question:
     @property
     def positives(self) -> float:
         return float(self.weights @ self.has)
+
+    def gains(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the share of all, and of the positives, down to each probability. Equal ones are taken together."""
+        ranks = np.unique(-self.chance, return_inverse=True)[1] + 1
+        flagged, found = (np.cumsum(np.bincount(ranks, self.weights * part)) for part in (1, self.has))
+        return flagged / flagged[-1], found / found[-1]
 
     def at(self, threshold: float) -> tuple[float, float, float, float]:
         """Return the share that is flagged at this threshold, and the precision, the recall and the lift."""
@@ -59,6 +66,10 @@ def add_decisions(
         _add_confusion(page, truth.y, decided, names)
     if questions and (several or len(asked) == 1):
         page.heading("Choosing a threshold")
+        page.figure(_gains(questions), "Gains: working down the list from the highest probability finds this many.")
+        for question in questions:
+            header = [f"top of the list for {question.name}", "precision", "recall", "lift"]
+            page.table(header, [_top_row(question, share) for share in _TOPS])
         page.paragraph(
             "With predict --threshold, whatever has at least that probability is flagged. Precision is the share of "
             "the flags that are right, recall the share of the positives that are flagged, and lift the precision "
@@ -66,6 +77,22 @@ def add_decisions(
         )
         for question in questions:
             page.table([f"threshold for {question.name}", "flagged", "precision", "recall", "lift"], _rows(question))
+
+
+def _top_row(question: Question, share: float) -> list[str]:
+    recall = float(np.interp(share, *question.gains()))
+    precision = recall * question.positives / (share * question.weights.sum())
+    return [f"{share:.0%}", f"{precision:.1%}", f"{recall:.1%}", f"{recall / share:.2f}"]
+
+
+def _gains(questions: list[Question]) -> Figure:
+    figure, axis = panel()
+    for index, each in enumerate(questions):
+        axis.plot(*each.gains(), label=label(each.name, longest=24), **series_style(index, markers=False))
+    _square(axis, "share of all, from the top of the list", "share of the positives found", "lower right")
+    for side in (axis.xaxis, axis.yaxis):
+        side.set_major_formatter("{x:.0%}")
+    return figure
 
 
 def _rows(question: Question) -> list[list[str]]:
@@ -85,7 +112,7 @@ def _ranking(questions: list[Question]) -> tuple[Figure, Figure]:
 
     (first, roc), (second, other) = panel(), panel()
     for index, each in enumerate(questions):
-        style = series_style(index, markers=False) | {"label": label(each.name, longest=18)}
+        style = series_style(index, markers=False) | {"label": label(each.name, longest=24)}
         false, recall, _ = roc_curve(each.has, each.chance, sample_weight=each.weights, drop_intermediate=False)
         roc.plot(false, recall, **style)
         # Signed weights may cancel among the flagged sets, which then have no precision.
@@ -106,7 +133,7 @@ def _calibration(questions: list[Question]) -> Figure:
         mass, chance, found = (np.bincount(bins, each.weights * part) for part in (1, each.chance, each.has))
         shown = (np.bincount(bins) >= 5) & (mass > 0)
         points = chance[shown] / mass[shown], found[shown] / mass[shown]
-        axis.plot(*points, label=label(each.name, longest=18), **series_style(index))
+        axis.plot(*points, label=label(each.name, longest=24), **series_style(index))
     _square(axis, "predicted probability", "share that had the label", "upper left")
     return figure
 

@@ -6,7 +6,6 @@ from matplotlib.figure import Figure
 from setwise._render.figures import label, panel, series_style
 from setwise._render.page import Page
 from setwise._reports.spreads import Calibration
-from setwise._tasks.intervals import conformal_quantile
 
 _MOST_TARGETS = 4
 _LEVELS = (0.5, 0.8, 0.9, 0.95)
@@ -39,10 +38,11 @@ def add_coverage(page: Page, calibration: Calibration, names: list[str]) -> None
         "On those, all intervals together cover their level by construction. The test is whether the third that the "
         "model is surest of, and the third that it is least sure of, are covered as often."
     )
-    for name, errors, scales in zip(names[:_MOST_TARGETS], calibration.errors.T, calibration.scales.T, strict=False):
+    for k, name in enumerate(names[:_MOST_TARGETS]):
+        errors, scales, predicted = calibration.errors[:, k], calibration.scales[:, k], calibration.predicted[:, k]
         thirds, rows = np.array_split(np.argsort(scales, kind="stable"), 3), []
         for level in _LEVELS:
-            half = scales * conformal_quantile(np.sort(errors / scales), level)
+            half = scales * calibration.spreads[k].multiples(predicted, level)
             covered = errors <= half * (1 + 1e-9)
             ends = (f"{covered[each].mean():.0%} within ± {np.median(half[each]):,.4g}" for each in thirds[::2])
             rows.append([f"{level:.0%}", f"{covered.mean():.0%}", *ends])

@@ -53,14 +53,17 @@ def add_sets(page: Page, found: Explanation, shown: np.ndarray, *, level: int = 
         one, asked = found.sets[[index]], found.asked[index]
         ids = {name: cells[0] for name, cells in identity_columns(one).items()}
         page.heading(", ".join(f"{name} {_identity(cell)}" for name, cell in ids.items()), level=level)
-        what = ("probability of " if task.labels else "predicted ") + task.output_names(found.targets)[asked]
+        output = task.output_names(found.targets)[asked]
+        if task.positive_class is not None and found.targets:  # A bare 1 or true says nothing.
+            output = f"{found.targets[0]} = {output}"
+        what = ("probability of " if task.labels else "predicted ") + output
         mean = "mean " if found.subject.preprocessing.main.roles.per_element else ""
         value, usual = (_number(each) for each in (found.predicted[index, asked], found.subject.usual[asked]))
-        leading = "; ".join(f"{name} {_signed(move)}" for name, move in columns.items())
-        page.paragraph(
-            f"The {mean}{what} is {value}, where {usual} is usual."
-            + (f" Leading columns: {leading}." if leading else "")
-        )
+        page.paragraph(f"The {mean}{what} is {value}, where {usual} is usual.")
+        if columns:
+            largest = max(map(abs, columns.values()))
+            moves = [[name, Shaded(_signed(move), move / largest)] for name, move in columns.items()]
+            page.table(["Leading columns", "effect"], moves)
         for name, effect in effects.items():
             table, own = tables_of(one)[name], effect[offsets[name][index] : offsets[name][index + 1]]
             if len(own):

@@ -17,11 +17,12 @@ _LEAST_SETS = 500
 
 @dataclass(frozen=True)
 class Calibration:
-    """Each target's `Spread`, and the held-out ``errors`` and ``scales`` that it rests on, a column for each."""
+    """Each target's `Spread`, and the held-out ``errors``, ``scales`` and predictions under it, a column for each."""
 
     spreads: tuple[Spread, ...]
     errors: np.ndarray
     scales: np.ndarray
+    predicted: np.ndarray
 
 
 def calibrate(found: Search, predicted: np.ndarray) -> Calibration | None:
@@ -41,4 +42,4 @@ def calibrate(found: Search, predicted: np.ndarray) -> Calibration | None:
     spreads, scales = zip(
         *(Spread.fit(features, *each, groups) for each in zip(predicted.T, y.T, strict=True)), strict=True
     )
-    return Calibration(spreads, np.abs(y - predicted), np.column_stack(scales))
+    return Calibration(spreads, np.abs(y - predicted), np.column_stack(scales), predicted)

@@ -2,7 +2,8 @@
 
 An interval is the prediction ± a scale times a quantile of the held-out errors, each divided by its own scale. The
 scale is the expected size of the error under a boosted model. See Lei, G'Sell, Rinaldo, Tibshirani and Wasserman,
-"Distribution-Free Predictive Inference for Regression".
+"Distribution-Free Predictive Inference for Regression". A scale that is wrong for the largest predictions would go
+unseen in one quantile, so each tenth of the predictions is also held to its own.
 """
 
 from dataclasses import dataclass, replace
@@ -23,9 +24,11 @@ _MOST_FEATURES = 96
 _FARTHEST = 4.0
 # No error counts as less than this part of the mean one, or predictions that are exact would drive their scale to 0.
 _LEAST_ERROR = 0.02
+# A tenth gets a quantile of its own if so many of its errors lie beyond that.
+_FEWEST_MISSES = 10
 
 
-@record("spread", "knots centre unit weight reach scores")
+@record("spread", "knots centre unit weight reach scores tenths")
 @dataclass(frozen=True, eq=False)
 class Spread:
     """How far one target lies from its predictions.
@@ -36,6 +39,7 @@ class Spread:
         weight: Of a constant, of those and of their steps, in the logarithm of the scale.
         reach: The least and the greatest such logarithm on held-out sets, between which it is kept.
         scores: The held-out errors over their scales, in rising order.
+        tenths: For each of those, the tenth of the predictions that it lies in.
     """
 
     knots: np.ndarray
@@ -44,6 +48,7 @@ class Spread:
     weight: np.ndarray
     reach: np.ndarray
     scores: np.ndarray
+    tenths: np.ndarray | None = None
 
     @classmethod
     def fit(
@@ -58,11 +63,26 @@ class Spread:
         folds = folds if np.ptp(folds) else np.arange(len(y)) % _FOLDS
         weight, logs = _boosted(design, sizes, folds)
         reach = np.array([(design @ weight).min(), (design @ weight).max()])
-        return replace(spread, weight=weight, reach=reach, scores=np.sort(errors / np.exp(logs))), np.exp(logs)
+        scores = errors / np.exp(logs)
+        order = np.argsort(scores, kind="stable")
+        tenths = spread._tenths(predicted)[order].astype(np.int8)
+        return replace(spread, weight=weight, reach=reach, scores=scores[order], tenths=tenths), np.exp(logs)
 
     def half_width(self, features: np.ndarray, predicted: np.ndarray, level: float) -> np.ndarray:
         scales = np.exp(np.clip(self._design(features, predicted) @ self.weight, *self.reach))
-        return scales * conformal_quantile(self.scores, level)
+        return scales * self.multiples(predicted, level)
+
+    def multiples(self, predicted: np.ndarray, level: float) -> np.ndarray:
+        """Return how many scales wide each interval is: as all errors need, or more if those of its tenth do."""
+        quantiles = np.full(10, conformal_quantile(self.scores, level))
+        for tenth in range(10) if self.tenths is not None else ():
+            own = self.scores[self.tenths == tenth]
+            if len(own) * (1 - level) >= _FEWEST_MISSES:
+                quantiles[tenth] = max(quantiles[tenth], conformal_quantile(own, level))
+        return quantiles[self._tenths(predicted)]
+
+    def _tenths(self, predicted: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.knots[2:-1:2], predicted)
 
     def _design(self, features: np.ndarray, predicted: np.ndarray) -> np.ndarray:
         standard = (_inputs(features, predicted, self.knots) - self.centre) / self.unit
