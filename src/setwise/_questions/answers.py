@@ -11,7 +11,7 @@ from setwise._questions.chains import chain_to
 from setwise._questions.query import Query, mistake
 from setwise._schema.findings import Finding, Refusal
 from setwise._schema.paths import has_time
-from setwise._sources.databases.duck import connect, fetch, identifier
+from setwise._sources.databases.duck import fetch, identifier, workspace
 from setwise._sources.spelling import dates
 from setwise._sources.table import ROW
 
@@ -36,17 +36,14 @@ def answers(database: Database, query: Query, windows: Windows, *, dated: bool, 
     """
     cutoffs = dates.moments(windows.cutoffs) if dated else windows.cutoffs
     asked = {" entity": windows.rows, " start": windows.starts, " stop": windows.stops, "cutoff": cutoffs}
-    # On one thread, sums come out the same to the last bit.
-    with connect(threads=1) as connection:
-        connection.register(" sets", pl.DataFrame(asked).with_row_index(" set"))
-        views = []
-        for index, table in enumerate(query.columns):
-            frame, condition = _seen(database, table, query, windows, hindsight)
-            connection.register(f" table {index}", frame)
-            shown = ", ".join(map(identifier, query.columns[table])) or "1"
-            views.append(f'{identifier(table)} AS (SELECT {shown} FROM " table {index}" WHERE {condition})')
-        inner = f"WITH {', '.join(views)} FROM ({query.sql})" if views else query.sql
-        sql = f'SELECT " set", cutoff, ({inner}) AS answer FROM " sets"'
+    frames, views = {" sets": pl.DataFrame(asked).with_row_index(" set")}, []
+    for index, table in enumerate(query.columns):
+        frames[f" table {index}"], condition = _seen(database, table, query, windows, hindsight)
+        shown = ", ".join(map(identifier, query.columns[table])) or "1"
+        views.append(f'{identifier(table)} AS (SELECT {shown} FROM " table {index}" WHERE {condition})')
+    inner = f"WITH {', '.join(views)} FROM ({query.sql})" if views else query.sql
+    sql = f'SELECT " set", cutoff, ({inner}) AS answer FROM " sets"'
+    with workspace(frames) as connection:
         try:
             kind = connection.execute(f"DESCRIBE {sql}").fetchall()[2][1]
             found = fetch(connection, f'SELECT " set", {_typed(query, kind)} FROM ({sql})', f"Running {query.flag}")

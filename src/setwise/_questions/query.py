@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from setwise._schema.findings import Finding, Refusal
 from setwise._schema.quoting import listed, shown
-from setwise._sources.databases.duck import connect
+from setwise._sources.databases.duck import workspace
 
 _TABLE_FUNCTIONS = ("range", "generate_series", "unnest")
 
@@ -26,7 +26,7 @@ class Query:
 
     @classmethod
     def parse(cls, text: str, flag: str, tables: Mapping[str, Sequence[str]]) -> Self:
-        with connect() as connection:
+        with workspace({}) as connection:
             (serialised,) = connection.execute("SELECT json_serialize_sql(?::VARCHAR)", [text]).fetchall()[0]
             tree = json.loads(serialised)
             if tree["error"] and tree.get("error_type") == "parser":

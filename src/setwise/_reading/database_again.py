@@ -83,7 +83,8 @@ def _frame(schema: Schema, name: str, listed: Listed, used: set[str], reading: R
     typed = [column.name for column in columns]
     untyped = [each for each in ids if each not in typed] if ids or typed else list(listed.names[:1])
     cells = Cells.load(name, listed, [*untyped, *typed], untyped, reading)
-    cells.survey(columns)
+    if cells.needs_survey(columns):
+        cells.survey(columns)
     return cells.typed(columns, untyped, table.key)
 
 

@@ -58,6 +58,10 @@ class Cells:
         order = [frame[name] for name in key or frame.columns]
         return frame.with_row_index(ROW).with_columns(pl.col(ROW).cast(pl.Int64)).sort(order, maintain_order=True)
 
+    def needs_survey(self, columns: Sequence[Column]) -> bool:
+        """Whether some of these numbers or dates are text, whose spelling must be worked out."""
+        return any(each.kind in ("numeric", "date") and is_text(self.frame[each.name].dtype) for each in columns)
+
     def survey(self, columns: Sequence[Column]) -> None:
         for column in columns:
             self.reader.survey(self.frame[column.name], column.kind)

@@ -1,8 +1,10 @@
 """DuckDB: connections that reach nothing else, queries that can be stopped, and its files."""
 
+import threading
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -16,6 +18,7 @@ from setwise._sources.formats.frames import frame_table
 from setwise._sources.table import Reading, Table, library_errors, quoted
 
 _PATIENCE = 2.0  # Seconds before a query shows its progress.
+_KEPT = threading.local()
 _HERE = "database_name = current_database() AND NOT internal"
 
 
@@ -37,6 +40,21 @@ def connect(path: Path | None = None, *, threads: int | None = None) -> duckdb.D
     connection.execute("SET enable_progress_bar = true; SET enable_progress_bar_print = false; SET TimeZone = 'UTC'")
     connection.execute("SET enable_external_access = false; SET lock_configuration = true")
     return connection
+
+
+@contextmanager
+def workspace(frames: Mapping[str, pl.DataFrame]) -> Iterator[duckdb.DuckDBPyConnection]:
+    """Yield this thread's own empty database, with these frames as its tables. To make one takes 10 ms, so it is kept.
+
+    It computes on one thread, where sums come out the same to the last bit.
+    """
+    connection = vars(_KEPT).pop("connection", None) or connect(threads=1)
+    for name, frame in frames.items():
+        connection.register(name, frame)
+    yield connection
+    for name in frames:
+        connection.unregister(name)
+    _KEPT.connection = connection  # After an error it is dropped instead.
 
 
 def identifier(name: str) -> str:
