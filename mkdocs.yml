@@ -34,6 +34,7 @@ nav:
       - Survival times: survival.md
       - Crystals: crystals.md
   - Operating a model:
+      - The weekly job: weekly.md
       - Why, and how sure: explaining.md
       - Choosing a network: choosing.md
       - Scale: scale.md

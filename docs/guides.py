@@ -20,6 +20,7 @@ DOCS = Path(__file__).resolve().parent
 PAGES: dict[str, dict[str, tuple[str, str]]] = {
     "index": {"digit": ("why.html", "")},
     "forecasting": {},
+    "weekly": {},
     "explaining": {"timeline": ("why.html", "")},
     "slides": {"heat-map": ("s2.html", "")},
     "crystals": {"alloys": ("energy.html", "redict")},
