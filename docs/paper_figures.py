@@ -159,7 +159,8 @@ def main() -> None:
     figures = {
         draw.__name__.replace("_", "-"): draw() for draw in (pooling, width, pairs, antisymmetry, coincidence, depth_4)
     }
-    for name in ("figure-3.1", "figure-6.1", "recovery-law", "repulsive-inputs", "approximation"):
+    # Those of figure-3.1 and repulsive-inputs are copied from full runs of `setwise reproduce`.
+    for name in ("figure-6.1", "recovery-law", "approximation"):
         figures[name] = find_experiment(name).draw(load_tables(ROOT / "tests/experiments/data" / f"{name}.result")[1])
     for name, figure in figures.items():
         figure.savefig(folder / f"{name}.png", dpi=90)

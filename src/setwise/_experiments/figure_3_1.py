@@ -131,9 +131,8 @@ EXPERIMENT = Experiment(
     "norms exchanged. Lines are medians over the runs, and bands span all of them.",
     finding="The first half holds: S1 is far ahead on the planted neuron. But its lead comes from the size of the "
     "planted weights, not from their law. The second half is dependable only near the training size, and is checked "
-    "only there. At N = 64 it depends on the draw: it held in all of one group of four quick runs, and in only one of "
-    "another four, where S1 and S2 were up to 38 times apart. The last table counts the present runs. S3 falls behind "
-    "largely by overfitting: it loses to a constant, and the penalty narrows its gap.",
+    "only there. The last table counts the runs that show it at each size. S3 falls behind by overfitting: it loses "
+    "to a constant, and the penalty narrows its gap.",
     shown={
         "medians": "Median squared error on fresh sets, over the target's variance at N = 4.",
         "order": "The smooth neuron without a penalty: runs with S1 and S2 within a factor of 3, and S3 behind both.",

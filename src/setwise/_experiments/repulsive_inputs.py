@@ -134,8 +134,8 @@ EXPERIMENT = Experiment(
     draw=draw,
     caption="Errors are relative to the variance under their own law. Lines are medians, and bands span the runs.",
     finding="Repulsion does not undo the concentration, but adds to it: evenly spread elements give a steadier mean. "
-    "The order of the classes is that of independent sets. This is measured for one way of carrying the density to "
-    "vectors, and not proven.",
+    "At N = 4 the order of the classes is that of independent sets. This is measured for one way of carrying the "
+    "density to vectors, and not proven.",
     revision=2,
     shown={
         "pairs": "Pairs within a quarter of the mean spacing, over the number that independent elements give.",
