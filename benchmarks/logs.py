@@ -1,0 +1,136 @@
+"""`fit --model trees` on a long log with many cutoffs, beside DuckDB's windows under LightGBM.
+
+    python benchmarks/logs.py [--rows 1000000] [--threads 2] [-- FLAGS OF FIT]
+
+The log is made up: a customer for every twenty rows, who buys at a rate of their own and may leave. Each is a set at
+twelve monthly cutoffs, and the target is whether they buy in the next 30 days. Both sides are whole processes that read
+the same Parquet files, choose the number of trees on the last cutoff and then learn from all. Each is scored on a
+thirteenth cutoff, outside the timing. Memory is the peak of a process and its workers.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import psutil
+
+START, CUTOFFS, HORIZON = np.datetime64("2023-01-01", "ms"), range(330, 691, 30), 30
+WINDOWS = (7, 30, 120, 10_000)
+
+
+def moments(days):
+    return START + (np.asarray(days) * 86_400_000).astype("timedelta64[ms]")
+
+
+def write_data(folder, n_rows):
+    random, n_ids = np.random.default_rng(0), n_rows // 20
+    stay, level = np.minimum(random.exponential(1200, n_ids), 720), random.normal(3, 0.5, n_ids)
+    shares = random.gamma(1.5, 1, n_ids) * stay
+    who = random.choice(n_ids, n_rows, p=shares / shares.sum())
+    days = random.random(n_rows) * stay[who]
+    kinds = np.array(["food", "drink", "home", "toys", "books"])[random.integers(5, size=n_rows)]
+    log = pl.DataFrame({"who": who, "when": moments(days), "paid": random.lognormal(level[who]).round(2), "kind": kinds})
+    asked = [
+        pl.DataFrame({"who": range(n_ids), "cutoff": moments([cutoff] * n_ids)}).with_columns(
+            target=np.bincount(who[(days >= cutoff) & (days < cutoff + HORIZON)], minlength=n_ids) > 0
+        )
+        for cutoff in CUTOFFS
+    ]
+    log.sort("when").write_parquet(folder / "log.parquet")
+    pl.concat(asked[:-1]).write_parquet(folder / "targets.parquet")
+    asked[-1].write_parquet(folder / "test.parquet")
+
+
+def windows(folder, name, threads):
+    """Return an analyst's aggregates of each set, its target and its cutoff."""
+    import duckdb
+
+    terms = ["min(age)", "max(age)", "arg_min(paid, age)", "stddev(paid)"]
+    for days in WINDOWS:
+        kinds = [f"count_if(kind = '{kind}')" for kind in ("food", "drink", "home", "toys", "books")]
+        terms += [f"{term} FILTER (age <= {days})" for term in ("count(age)", "sum(paid)", "avg(paid)", "max(paid)", *kinds)]
+    query = f"""
+        SELECT target, epoch(cutoff), {", ".join(f"({term})::FLOAT" for term in terms)}
+        FROM (SELECT t.*, paid, kind, epoch(cutoff - "when") / 86400 AS age
+              FROM '{folder / name}' t LEFT JOIN '{folder}/log.parquet' l ON l.who = t.who AND "when" < cutoff)
+        GROUP BY who, cutoff, target ORDER BY who, cutoff"""
+    table = duckdb.connect(config={"threads": threads}).sql(query).pl()
+    return table[:, 2:].to_numpy(), table[:, 0].to_numpy(), table[:, 1].to_numpy()
+
+
+def rival(folder, threads):
+    import lightgbm
+
+    x, y, cutoffs = windows(folder, "targets.parquet", threads)
+    settings = {"objective": "binary", "learning_rate": 0.05, "num_leaves": 15, "feature_fraction": 0.25, "max_bin": 63}
+    settings |= {"force_col_wise": True, "num_threads": threads, "verbose": -1}
+    everything, is_last = lightgbm.Dataset(x, y, params=settings).construct(), cutoffs == cutoffs.max()
+    early, late = (everything.subset(np.flatnonzero(part).tolist()) for part in (~is_last, is_last))
+    trial = lightgbm.train(settings, early, 1000, [late], callbacks=[lightgbm.early_stopping(30, verbose=False)])
+    lightgbm.train(settings, everything, trial.best_iteration).save_model(folder / "rival.txt")
+
+
+def measured(*command):
+    """Return a process's output, its seconds, its CPU seconds with its workers', and their peak memory."""
+    began, peak, cpu = time.perf_counter(), 0, {}
+    with tempfile.TemporaryFile() as output:
+        process = psutil.Popen([sys.executable, *map(str, command)], stdout=output, stderr=subprocess.DEVNULL)
+        while process.poll() is None:
+            try:
+                family = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(each.memory_info().rss for each in family))
+                cpu |= {each.pid: sum(each.cpu_times()[:2]) for each in family}
+            except psutil.Error:
+                continue
+            time.sleep(0.1)
+        if process.returncode:
+            sys.exit(f"{' '.join(map(str, command))} failed.")
+        output.seek(0)
+        return output.read(), time.perf_counter() - began, sum(cpu.values()), peak
+
+
+def compare(folder, threads, flags):
+    import lightgbm
+    from sklearn.metrics import roc_auc_score
+
+    import setwise
+
+    data = [folder / "log.parquet", "--set", "who", "--time", "when", "--targets", folder / "targets.parquet"]
+    data += ["--cutoff", "cutoff", "--horizon", f"{HORIZON} days", "--metric", "auc", "--threads", threads]
+    _, *theirs = measured(__file__, "--rival", folder, "--threads", threads)
+    output, *ours = measured("-m", "setwise", "fit", *data, "--model", "trees", *flags, "-o", folder / "model", "--json")
+    x, y, _ = windows(folder, "test.parquet", threads)
+    scored = setwise.load(folder / "model").evaluate(folder / "log.parquet", targets=folder / "test.parquet")
+    rows = {
+        "DuckDB and LightGBM": (*theirs, roc_auc_score(y, lightgbm.Booster(model_file=folder / "rival.txt").predict(x))),
+        "setwise": (*ours, scored.scores["model"]["auc"].value),
+    }
+    for name, (seconds, cpu, peak, auc) in rows.items():
+        print(f"{name:20}{seconds:7.1f} s{cpu:7.1f} CPU s{peak / 1e9:6.2f} GB   AUC {auc:.4f}")
+    print(f"Learnt from {json.loads(output)['n_trained']:,} of {12 * len(y):,} sets.")
+    print(f"Time: {ours[0] / theirs[0]:.2f} times the rival's. At a million rows the targets are 1.5 and 3 GB.")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--rival", type=Path, help=argparse.SUPPRESS)
+    split = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
+    arguments = parser.parse_args(sys.argv[1:split])
+    if arguments.rival:
+        rival(arguments.rival, arguments.threads)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        write_data(Path(folder), arguments.rows)
+        compare(Path(folder), arguments.threads, sys.argv[split + 1 :])
+
+
+if __name__ == "__main__":
+    main()
