@@ -35,7 +35,9 @@ def write_data(folder, n_rows):
     who = random.choice(n_ids, n_rows, p=shares / shares.sum())
     days = random.random(n_rows) * stay[who]
     kinds = np.array(["food", "drink", "home", "toys", "books"])[random.integers(5, size=n_rows)]
-    log = pl.DataFrame({"who": who, "when": moments(days), "paid": random.lognormal(level[who]).round(2), "kind": kinds})
+    log = pl.DataFrame(
+        {"who": who, "when": moments(days), "paid": random.lognormal(level[who]).round(2), "kind": kinds}
+    )
     asked = [
         pl.DataFrame({"who": range(n_ids), "cutoff": moments([cutoff] * n_ids)}).with_columns(
             target=np.bincount(who[(days >= cutoff) & (days < cutoff + HORIZON)], minlength=n_ids) > 0
@@ -54,7 +56,9 @@ def windows(folder, name, threads):
     terms = ["min(age)", "max(age)", "arg_min(paid, age)", "stddev(paid)"]
     for days in WINDOWS:
         kinds = [f"count_if(kind = '{kind}')" for kind in ("food", "drink", "home", "toys", "books")]
-        terms += [f"{term} FILTER (age <= {days})" for term in ("count(age)", "sum(paid)", "avg(paid)", "max(paid)", *kinds)]
+        terms += [
+            f"{term} FILTER (age <= {days})" for term in ("count(age)", "sum(paid)", "avg(paid)", "max(paid)", *kinds)
+        ]
     query = f"""
         SELECT target, epoch(cutoff), {", ".join(f"({term})::FLOAT" for term in terms)}
         FROM (SELECT t.*, paid, kind, epoch(cutoff - "when") / 86400 AS age
@@ -104,11 +108,16 @@ def compare(folder, threads, flags):
     data = [folder / "log.parquet", "--set", "who", "--time", "when", "--targets", folder / "targets.parquet"]
     data += ["--cutoff", "cutoff", "--horizon", f"{HORIZON} days", "--metric", "auc", "--threads", threads]
     _, *theirs = measured(__file__, "--rival", folder, "--threads", threads)
-    output, *ours = measured("-m", "setwise", "fit", *data, "--model", "trees", *flags, "-o", folder / "model", "--json")
+    output, *ours = measured(
+        "-m", "setwise", "fit", *data, "--model", "trees", *flags, "-o", folder / "model", "--json"
+    )
     x, y, _ = windows(folder, "test.parquet", threads)
     scored = setwise.load(folder / "model").evaluate(folder / "log.parquet", targets=folder / "test.parquet")
     rows = {
-        "DuckDB and LightGBM": (*theirs, roc_auc_score(y, lightgbm.Booster(model_file=folder / "rival.txt").predict(x))),
+        "DuckDB and LightGBM": (
+            *theirs,
+            roc_auc_score(y, lightgbm.Booster(model_file=folder / "rival.txt").predict(x)),
+        ),
         "setwise": (*ours, scored.scores["model"]["auc"].value),
     }
     for name, (seconds, cpu, peak, auc) in rows.items():

@@ -29,7 +29,7 @@ POSED = {
     "rows": (SetRegressor, {}, "own", True),
     "choice": (SetClassifier, {}, "top", True),
 }
-NAMES = [name for name in LEARNERS if name != "constant"]
+NAMES = [name for name in LEARNERS if name not in ("constant", "repeat")]
 
 
 def tables(target, per_element, every_kind):

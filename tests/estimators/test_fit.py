@@ -10,7 +10,7 @@ from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.linear_model import Ridge
 
 from setwise import SetClassifier, SetRegressor, Sets, read_sets
-from setwise._learners import extra_trees, ridge, trees
+from setwise._learners import boosting, extra_trees, ridge
 from setwise._learners.forests import Cuts, Forest, Trees
 from setwise._learners.networks import optimizer
 from setwise._learners.networks.architecture import Architecture
@@ -157,7 +157,7 @@ def test_trees_as_arrays_equal_their_libraries_and_no_threshold_lies_on_a_price(
     for forest, expected, tolerance in (
         (replace(five, leaves=five.leaves / 5), extra.predict(x), 1e-6),
         (
-            Forest.joined([trees.read_tree(text, k % 3, 1.0) for k, text in enumerate(texts)]),
+            Forest.joined([boosting.read_tree(text, k % 3, 1.0) for k, text in enumerate(texts)]),
             boosted.predict(x, raw_score=True),
             1e-5,
         ),

@@ -83,7 +83,8 @@ def test_clear_losers_are_dropped_after_screening_and_still_shown(fit):
 
 
 @pytest.mark.parametrize("budget", [15, 40, 200])
-def test_the_modelled_work_keeps_to_the_budget_and_goes_to_the_winner(budget, fit):
+def test_the_modelled_work_keeps_to_the_budget_and_goes_to_the_winner(budget, fit, monkeypatch):
+    monkeypatch.setattr("setwise._search.budget._fixed_seconds", lambda problem: 0)  # The search gets all of it.
     summary, jobs = fit({"deepsets": (0.5, 100), "pairwise": (0.01, 100), "peaks": (0.5, 100)}, budget=budget)
     assert 0.6 * 2 * budget < sum(map(sum, jobs.values())) <= 2 * budget
     assert summary.model == "pairwise" and sum(jobs["pairwise"]) > 2 * sum(jobs["deepsets"])

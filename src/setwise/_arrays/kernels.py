@@ -22,6 +22,108 @@ def scatter_rows(values: np.ndarray, index: np.ndarray, sign: int, out: np.ndarr
 
 
 @kernel()
+def add_present(values: np.ndarray, index: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(values)):
+        source, target, weight = values[row], out[index[row]], weights[row]
+        for c in range(len(source)):
+            target[c] += source[c] * weight if source[c] == source[c] else 0.0
+
+
+@kernel()
+def fill_extremes(values: np.ndarray, index: np.ndarray, weights: np.ndarray, sign: int, out: np.ndarray) -> None:
+    """Keep the greatest (1) or the least (-1) of each segment's values that have a weight. NaN beats nothing."""
+    for row in range(len(values)):
+        if weights[row] != 0:
+            source, target = values[row], out[index[row]]
+            for c in range(len(source)):
+                target[c] = source[c] if sign * source[c] > sign * target[c] else target[c]
+
+
+@kernel()
+def fill_quantiles(
+    values: np.ndarray, reached: np.ndarray, index: np.ndarray, shares: np.ndarray, out: np.ndarray
+) -> None:
+    """Keep each segment's least value at which each of the rising ``shares`` is ``reached``."""
+    for row in range(len(values)):
+        target = out[index[row]]
+        for c in range(len(shares)):
+            target[c] = values[row] if reached[row] >= shares[c] and values[row] < target[c] else target[c]
+
+
+@kernel(error_model="numpy")
+def fill_at_extreme(
+    values: np.ndarray, by: np.ndarray, index: np.ndarray, weights: np.ndarray, sign: int, out: np.ndarray
+) -> None:
+    """The loop of `Segments.at_extreme`. ``out`` holds the means, and room for three more such arrays."""
+    mean, count, best, only = out[0], out[1], out[2], out[3]
+    best.fill(-np.inf)
+    for row in range(len(values)):
+        s, weight, key = index[row], weights[row], sign * by[row]
+        for c in range(values.shape[1] if weight > 0 else 0):
+            x = values[row, c]
+            if x == x and key > best[s, c]:
+                best[s, c], mean[s, c], count[s, c], only[s, c] = key, weight * x, weight, x
+            elif x == x and key == best[s, c]:
+                mean[s, c] += weight * x
+                count[s, c] += weight
+                only[s, c] = x if x == only[s, c] else np.nan
+    for s in range(len(mean)):
+        for c in range(values.shape[1]):
+            is_one_value = count[s, c] > 0 and only[s, c] == only[s, c]
+            mean[s, c] = only[s, c] if is_one_value else mean[s, c] / count[s, c]
+
+
+@kernel(error_model="numpy")
+def fill_order(values: np.ndarray, weights: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
+    """The loop of `Segments.order`. Shares are added up across the sets, as they are there, for the same rounding."""
+    below, equal, previous, own = out[0], out[1], out[2], out[3]
+    rows, running = np.empty(len(values), np.int64), 0.0
+    for s in range(len(offsets) - 1):
+        count, total = 0, 0.0
+        for row in range(offsets[s], offsets[s + 1]):
+            below[row] = equal[row] = previous[row] = np.nan
+            own[row] = 0.0
+            if values[row] == values[row] and weights[row] > 0:
+                rows[count] = row
+                count += 1
+                total += weights[row]
+        _sort_rows(rows[:count], values)
+        first, origin = 0, 0.0
+        while first < count:
+            last, share = first, 0.0
+            while last < count and values[rows[last]] == values[rows[first]]:
+                own[rows[last]] = weights[rows[last]] / max(total, 1e-300)
+                share += own[rows[last]]
+                last += 1
+            running += share
+            origin = origin if first else running - share
+            for place in range(first, last):
+                below[rows[place]] = running - share - origin
+                equal[rows[place]] = share
+                previous[rows[place]] = values[rows[first - 1]] if first else np.nan
+            first = last
+
+
+@kernel()
+def _sort_rows(rows: np.ndarray, values: np.ndarray) -> None:
+    """Order rows by their values, and equal ones by their numbers. Shell's sort is quick to compile."""
+    gap = 1
+    while gap < len(rows) // 9:
+        gap = 3 * gap + 1
+    while gap:
+        for end in range(gap, len(rows)):
+            row, place = rows[end], end
+            while place >= gap:
+                other = rows[place - gap]
+                if values[other] < values[row] or (values[other] == values[row] and other < row):
+                    break
+                rows[place] = other
+                place -= gap
+            rows[place] = row
+        gap //= 3
+
+
+@kernel()
 def add_products(
     rows: np.ndarray, columns: np.ndarray, values: np.ndarray, matrix: np.ndarray, out: np.ndarray
 ) -> None:

@@ -10,6 +10,7 @@ from setwise._jit import is_worth_compiling
 
 # Up to this many cells, a list of all pairs costs NumPy about a hundredth of a second.
 _MOST_LISTED_CELLS = 2**21
+_SIGNS = {"max": 1, "min": -1}
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,12 @@ class Segments:
 
     def total(self, values: Array) -> Array:
         """Return weighted sums, in which a missing value counts as zero."""
+        if _runs_compiled(values, 3):
+            from setwise._arrays import kernels
+
+            out = np.zeros((self.count, values.shape[1]))
+            kernels.add_present(*self._for_kernel(values), out)
+            return out
         return scatter(np.where(np.isnan(values), 0, values) * self.weights, self.index, self.count)
 
     def mean(self, values: Array) -> Array:
@@ -76,8 +83,25 @@ class Segments:
     def extreme(self, values: Array, how: str) -> Array:
         """Return the ``min`` or ``max`` of the values that are present, or NaN."""
         far = np.inf if how == "min" else -np.inf
-        found = scatter(np.where(np.isnan(values) | (self.weights == 0), far, values), self.index, self.count, how)
+        if _runs_compiled(values, 3):
+            from setwise._arrays import kernels
+
+            found = np.full((self.count, values.shape[1]), far)
+            kernels.fill_extremes(*self._for_kernel(values), _SIGNS[how], found)
+        else:
+            found = scatter(np.where(np.isnan(values) | (self.weights == 0), far, values), self.index, self.count, how)
         return np.where(found == far, np.nan, found)
+
+    def quantiles(self, values: Array, order: Order, shares: np.ndarray) -> Array:
+        """Return the least values of one column, whose `order` is given, up to which a set holds these shares."""
+        reached = order.below + order.equal
+        if not _runs_compiled(values, 3 * len(shares)):
+            return self.extreme(np.where(reached >= shares, values, np.nan), "min")
+        from setwise._arrays import kernels
+
+        found = np.full((self.count, len(shares)), np.inf)
+        kernels.fill_quantiles(values.ravel(), reached.ravel(), self.index, shares, found)
+        return np.where(found == np.inf, np.nan, found)
 
     def spread(self, per_set: Array) -> Array:
         """Give each row its set's value."""
@@ -111,11 +135,24 @@ class Segments:
 
     def at_extreme(self, values: Array, by: Array, how: str) -> Array:
         """Return each column's mean where ``by`` is at its ``min`` or ``max``, among the rows that have a value."""
+        if _runs_compiled(values, 10) and by.shape[1] == 1:
+            from setwise._arrays import kernels
+
+            cells, index, weights = self._for_kernel(values)
+            out = np.zeros((4, self.count, values.shape[1]))
+            kernels.fill_at_extreme(cells, by.ravel(), index, weights, _SIGNS[how], out)
+            return out[0]
         by = np.where(np.isnan(values), np.nan, by)
         return self.moments(np.where(by == self.spread(self.extreme(by, how)), values, np.nan)).mean
 
     def order(self, values: Array) -> Order:
         """Sort one column, of shape (rows, 1), within each set. Equal values are treated alike."""
+        if _runs_compiled(values, 30) and self._is_adjacent:
+            from setwise._arrays import kernels
+
+            out = np.empty((4, len(values)))
+            kernels.fill_order(values.ravel(), self.weights.ravel(), self.offsets, out)
+            return Order(*out[:, :, None])
         absent = np.isnan(values)
         present = np.where(absent, 0, self.weights)
         share = present / np.maximum(self.spread(scatter(present, self.index, self.count)), 1e-300)
@@ -130,6 +167,13 @@ class Segments:
         previous = np.where(follows, take(levels, before % span), np.nan)[:, None]
         parts = below, take(equal, key)[:, None], previous
         return Order(*(np.where(present > 0, part, np.nan) for part in parts), share)  # type: ignore[call-arg]
+
+    def _for_kernel(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return np.ascontiguousarray(values), np.ascontiguousarray(self.index), self.weights.ravel()
+
+    @cached_property
+    def _is_adjacent(self) -> bool:
+        return bool((np.diff(self.index) >= 0).all())
 
     @cached_property
     def offsets(self) -> np.ndarray:
@@ -149,3 +193,8 @@ class Segments:
         before, n_pairs = np.cumsum(partners) - partners, np.sum(partners, axis=0)
         first = np.cumsum(scatter(ones, before, n_pairs)[:, 0]) - 1
         return first, arange(n_pairs) + take(self.spread(np.cumsum(sizes) - sizes) - before, first)
+
+
+def _runs_compiled(values: Array, passes: int) -> bool:
+    """Return whether to run a kernel in place of so many passes of NumPy, which give the same bits."""
+    return not is_traced(values) and values.dtype == np.float64 and is_worth_compiling(passes * values.size)

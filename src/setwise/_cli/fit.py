@@ -51,7 +51,7 @@ def command(
     ] = None,
     sparsity: Annotated[float, typer.Option(help="From 0 to 1: a penalty that switches whole neurons off.")] = 0.0,
     budget: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="Plan for this long on two cores. Default: at most 90.")
+        float | None, typer.Option(metavar="SECONDS", help="Wait this long on two cores. Default: 90 and up.")
     ] = None,
     split: Annotated[
         str | None, typer.Option(metavar="NAME", help="time or random. Default: time where cutoffs differ.")

@@ -26,7 +26,7 @@ def distinct(sets: Segments, order: Order) -> Array:
 
 def ordered_statistics(sets: Segments, column: Named, order: Order) -> Named:
     """Return one column's quantiles, its number of different values, and the widest gap between two of them."""
-    quantiles = sets.extreme(np.where(order.below + order.equal >= _QUANTILES, column.values, np.nan), "min")
+    quantiles = sets.quantiles(column.values, order, _QUANTILES)
     others = {
         "number of distinct {}": distinct(sets, order),
         "widest gap in {}": sets.extreme(column.values - order.previous, "max"),

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from setwise._arrays import Array, Segments
+from setwise._arrays.operations import is_traced
 from setwise._records import record
 
 CLIP = 4.0
@@ -25,6 +26,10 @@ def soft_clip(values: Array) -> Array:
     """Keep values within `CLIP`, compress the rest logarithmically, and turn NaN into zero: the training mean."""
     values = or_zero(values)
     size = abs(values)
+    if not is_traced(values):  # Few values are large, and logarithms are slow.
+        large = size > CLIP
+        values[large] = np.sign(values[large]) * (np.log(size[large] - (CLIP - 1)) + CLIP)
+        return values
     return np.where(size > CLIP, np.sign(values) * (np.log(np.maximum(size, CLIP) - (CLIP - 1)) + CLIP), values)
 
 

@@ -5,7 +5,7 @@ Everything is computed in float64 and within one set, so neither row order nor b
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from setwise._columns.features import Features, measures_of
 from setwise._columns.kind import Cells
 from setwise._columns.names import Name, Named, Names, each_named, joined, named, nothing, pairs
 from setwise._columns.scaling import SummaryScales, on_grid, or_zero, soft_clip
+from setwise._jit import cached_property
 
 # Skew and correlation fade out in a set whose deviation is below this, where they would only magnify rounding.
 _LEAST_DEVIATION = 1e-5

@@ -298,7 +298,7 @@ class SetClassifier(ClassifierMixin, _SetEstimator):
             ``classification`` they are one class, one-hot.
         metric: ``accuracy`` (the default), ``balanced_accuracy``, ``f1``, ``auc``, ``average_precision`` or
             ``log_loss``. For the second and third, `predict` shifts its decision to suit.
-        budget: The modelled seconds on two cores that the fit is planned for. By default at most 90.
+        budget: The modelled seconds on two cores for the whole fit. By default at most 90 for the search.
         split: ``time`` to validate forward in time, or ``random``. By default ``time`` where cutoffs differ.
         class_weight: ``balanced``, or a weight for each label.
         width: The number of features that a network pools.

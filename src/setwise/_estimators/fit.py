@@ -16,6 +16,7 @@ from setwise._model.model import Model
 from setwise._render.terminal import say
 from setwise._reports.fitted import how_trained, model_of
 from setwise._schema.findings import warn_of
+from setwise._search.budget import within_budget
 from setwise._search.checkpoint import load_checkpoint, resumed
 from setwise._search.extensive import for_one_atom, with_growth_decided
 from setwise._search.ledger import Checkpoint, Ledger, fingerprint
@@ -122,7 +123,7 @@ def fit(
             split=options.split,
             effort=float(np.clip(2 * (options.budget or DEFAULT_BUDGET) / DEFAULT_BUDGET, 1, 20)),
         )
-        problem = with_growth_decided(problem)
+        problem = within_budget(with_growth_decided(problem), options)
         for finding in (finding for finding in problem.findings if finding.code == "extensive"):
             tell(str(finding))
         warn_of((finding for finding in problem.findings if leads and finding not in sets.findings), stacklevel=3)

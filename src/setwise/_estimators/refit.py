@@ -19,6 +19,7 @@ from setwise._reports.fitted import model_of
 from setwise._schema.findings import warn_of
 from setwise._schema.flags import DataFlags
 from setwise._search.again import train_again
+from setwise._search.budget import within_budget
 from setwise._search.extensive import for_one_atom, with_growth_decided
 from setwise._search.portfolio import DEFAULT_BUDGET
 from setwise._search.totals import in_totals
@@ -82,7 +83,7 @@ def refit(old: Any, data: Any, reading: Mapping[str, Any], *, verbose: bool = Tr
             split=options.split,
             effort=float(np.clip(2 * (options.budget or DEFAULT_BUDGET) / DEFAULT_BUDGET, 1, 20)),
         )
-        problem = with_growth_decided(problem)
+        problem = within_budget(with_growth_decided(problem), options)
         warn_of(finding for finding in problem.findings if finding not in sets.findings)
         earlier, later = _latest_unseen(old, problem)
         whole, partial, ledger = train_again(for_one_atom(problem), how, old.summary.blend, earlier, control)

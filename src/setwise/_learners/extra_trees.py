@@ -7,7 +7,8 @@ import numpy as np
 
 from setwise._learners.forests import Cuts, Forest, Trees
 from setwise._learners.learner import Run, Trained
-from setwise._learners.linear import StatisticsLearner, held_out_seconds, n_statistics, statistics_of
+from setwise._learners.linear import StatisticsLearner, held_out_seconds, n_statistics
+from setwise._learners.screening import screened
 from setwise._learners.starts import helpful_start
 from setwise._training.problem import Problem, Split
 
@@ -27,15 +28,17 @@ class ForestLearner(StatisticsLearner):
         from sklearn.tree import ExtraTreeRegressor
 
         task, random = split.problem.task, np.random.default_rng(split.seed)
-        x, y, weights = split.training_rows("statistics", statistics_of)
+        x, y, weights = replace(split, final=False).training_statistics()
         numbers = task.as_numbers(y)
-        start = helpful_start(split.problem, x, y, weights)
+        start = helpful_start(split.problem, task, x, y, weights)
         if start is not None:  # A forest fits amounts themselves, and never their logarithms.
             start = replace(start, floor=None)
             numbers = numbers - start(x)
         mean = np.average(numbers, 0, weights)
         unit = np.where(numbers.std(0) > 0, numbers.std(0), 1) if task.is_amount else np.ones(1)
         wanted, trees, (total, count) = (numbers - mean) / unit, list[Forest](), np.zeros((2, *numbers.shape))
+        columns = screened(split.problem, x, numbers, x.shape[1])
+        cuts, x = Cuts(x), x[:, columns]
         n_trees = _n_trees(len(y), task.n_outputs)
         while len(trees) < n_trees and not (trees and run.control.should_stop):
             held_back = max(len(y) // 4, len(y) - _HURRIED_ROWS if run.control.should_stop else 0)
@@ -50,10 +53,11 @@ class ForestLearner(StatisticsLearner):
             total[~seen] += tree.tree_.predict(np.ascontiguousarray(x[~seen])).reshape(-1, task.n_outputs)
             count[~seen] += 1
         slope, bias = task.calibration(total / np.maximum(count, 1) * unit + mean, y, weights)
-        forest = Cuts(x).apply(Forest.joined(trees))
+        forest = Forest.joined(trees)
+        forest = cuts.apply(replace(forest, feature=columns[forest.feature].astype(np.int32)))
         forest.leaves[:] *= slope * unit / len(trees)
         member = Trees((forest,), mean * slope + bias, start=start)
-        outputs = member.apply(split.held_out_rows("statistics", statistics_of))
+        outputs = member.apply(split.held_out_statistics())
         return Trained((member,), outputs[None], complete=not run.control.should_stop)
 
 

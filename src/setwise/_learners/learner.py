@@ -68,6 +68,13 @@ class Run:
 class Learner:
     """One way to fit. Its settings are JSON scalars or records, since a checkpoint stores them."""
 
+    # Whether a final fit takes the sets beyond the sample too.
+    takes_all = False
+
+    def sets_used(self, split: Split) -> np.ndarray:
+        """Return the sets that a fit on this split learns from."""
+        return split.summarised_train if self.takes_all else np.intersect1d(split.train, split.problem.sample)
+
     def stopped_at(self, settings: Any, stage: int) -> Any:
         """Return settings that train up to this stage, whatever the held-out sets say."""
         return settings

@@ -11,7 +11,7 @@ from setwise._columns.preprocessing import tables_of
 from setwise._columns.scaling import SummaryScales
 from setwise._columns.view import View
 from setwise._learners.learner import Learner, Member, Run, Trained
-from setwise._learners.ridge import Ridge, fit_ridge, ridge_seconds
+from setwise._learners.ridge import Ridge, fit_in_blocks, fit_ridge, ridge_seconds
 from setwise._records import record
 from setwise._tasks.task import Task
 from setwise._training.problem import Problem, Split
@@ -68,11 +68,24 @@ class StatisticsLearner(Learner):
     """A learner that takes each set as one row of statistics."""
 
     def prepare(self, settings: Any, problem: Problem) -> None:
-        problem.on_sample("statistics", statistics_of)
+        problem.statistics(problem.summarised)
+        if problem.validation:
+            next(problem.splits(1)).held_out_statistics()
 
 
 class LinearLearner(StatisticsLearner):
+    takes_all = True
+
+    def sets_used(self, split: Split) -> np.ndarray:
+        return replace(split, final=self._goes_beyond_sample(split)).summarised_train
+
+    @staticmethod
+    def _goes_beyond_sample(split: Split) -> bool:
+        """Newton's steps would each take a pass over all sets."""
+        return split.final and len(split.problem.beyond_sample) > 0 and not split.problem.task.loss.reweightings
+
     def prepare(self, settings: Any, problem: Problem) -> None:
+        super().prepare(settings, problem)
         _ranks(problem)
 
     def seconds(self, settings: Any, problem: Problem, n_train: float) -> float:
@@ -81,27 +94,36 @@ class LinearLearner(StatisticsLearner):
 
     def setup_seconds(self, settings: Any, problem: Problem) -> float:
         """The statistics are counted here, since this baseline is in every plan."""
-        tables = zip(
-            tables_of(problem.training.source.sets).values(), problem.preprocessing.tables.values(), strict=True
-        )
-        total = 0.0
-        for table, each in tables:
-            rows, width = table.sizes[problem.sample].sum(), len(each.columns)
-            if each.is_embedding:
-                total += width * (_SUMMARISING * rows + _CHECKING * table.offsets[-1])
-            else:
-                total += 3e-7 * rows * (8 + min(width, _MOST_DETAILED) + max(width - _MOST_DETAILED, 0) / 4)
-        return total
+        return statistics_seconds(problem, problem.sample)
 
     def fit(self, settings: Any, split: Split, run: Run) -> Trained:
         scales = statistics_scales(split.problem)
         step = len(split.sampled()[0]) // _HURRIED_ROWS + 1 if run.control.should_stop else 1
         places, y, weights = (each[::step] for each in split.sampled())
-        x = split.problem.on_sample("statistics", statistics_of)[places]
+        x = _of_sample(split.problem)[places]
         x = np.hstack([scales.standard(x), _ranks(split.problem)[places] if step == 1 else scales.ranked(x)])
-        member = Linear(scales, *calibrated_ridge(split.problem.task, x, y, weights))
-        held_out = standardised(split.held_out_rows("statistics", statistics_of), scales)
+        task = split.problem.task
+        ridge = _ridge_for(task, x, y, weights)
+        slope, bias = task.calibration(ridge.left_out, y, weights)
+        if self._goes_beyond_sample(split) and step == 1:
+            x, y, weights = split.training_statistics()
+            ridge = fit_in_blocks(lambda rows: standardised(x[rows], scales), task.as_numbers(y), weights, ridge)
+        member = Linear(scales, ridge.weight * slope, ridge.bias * slope + bias)
+        held_out = standardised(split.held_out_statistics(), scales)
         return Trained((member,), (held_out @ member.weight + member.bias)[None], complete=step == 1)
+
+
+def statistics_seconds(problem: Problem, chosen: np.ndarray) -> float:
+    """Return the modelled time to make some training sets' statistics."""
+    total = 0.0
+    for name, table in tables_of(problem.training.source.sets).items():
+        features = problem.preprocessing.tables[name]
+        rows, width = table.sizes[chosen].sum(), len(features.columns)
+        if features.is_embedding:
+            total += width * (_SUMMARISING * rows + _CHECKING * table.offsets[-1] * (chosen is problem.sample))
+        else:
+            total += 3e-7 * rows * (8 + min(width, _MOST_DETAILED) + max(width - _MOST_DETAILED, 0) / 4)
+    return total
 
 
 def held_out_seconds(problem: Problem, n_train: float, per_cell: float = _SUMMARISING) -> float:
@@ -111,8 +133,8 @@ def held_out_seconds(problem: Problem, n_train: float, per_cell: float = _SUMMAR
     return per_cell * len(source.sets.columns) * problem.n_scored_rows(n_train) if outside and source.is_bulky else 0.0
 
 
-def statistics_of(view: View) -> np.ndarray:
-    return view.statistics
+def _of_sample(problem: Problem) -> np.ndarray:
+    return problem.statistics(problem.sample)
 
 
 def n_statistics(problem: Problem) -> int:
@@ -122,7 +144,7 @@ def n_statistics(problem: Problem) -> int:
 
 def statistics_scales(problem: Problem) -> SummaryScales:
     def fitted() -> SummaryScales:
-        statistics, additive = problem.on_sample("statistics", statistics_of), problem.preprocessing.scales.additive
+        statistics, additive = _of_sample(problem), problem.preprocessing.scales.additive
         ranked = np.arange(_linear_width(statistics.shape[1]) - statistics.shape[1])
         return SummaryScales.fit(
             statistics[:: len(statistics) // 5000 + 1], additive[: 0 if problem.per_element else None], ranked
@@ -132,8 +154,7 @@ def statistics_scales(problem: Problem) -> SummaryScales:
 
 
 def _ranks(problem: Problem) -> np.ndarray:
-    statistics = problem.on_sample("statistics", statistics_of)
-    return problem.training.source.cached("ranks", lambda: statistics_scales(problem).ranked(statistics))
+    return problem.training.source.cached("ranks", lambda: statistics_scales(problem).ranked(_of_sample(problem)))
 
 
 def _linear_width(count: int) -> int:
@@ -147,12 +168,15 @@ def standardised(statistics: Array, scales: SummaryScales) -> Array:
 
 def calibrated_ridge(task: Task, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the weight and bias of a ridge fit, scaled to the task's outputs by how it does on left-out rows."""
-    if task.loss.reweightings:
-        ridge = _reweighted_ridge(task, x, y, weights)
-    else:
-        ridge = fit_ridge(x, task.as_numbers(y), weights, one_penalty=task.loss.is_relative)
+    ridge = _ridge_for(task, x, y, weights)
     slope, bias = task.calibration(ridge.left_out, y, weights)
     return ridge.weight * slope, ridge.bias * slope + bias
+
+
+def _ridge_for(task: Task, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Ridge:
+    if task.loss.reweightings:
+        return _reweighted_ridge(task, x, y, weights)
+    return fit_ridge(x, task.as_numbers(y), weights, one_penalty=task.loss.is_relative)
 
 
 def _reweighted_ridge(task: Task, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Ridge:

@@ -7,11 +7,13 @@ from setwise._learners.learner import Learner
 from setwise._learners.linear import ConstantLearner, LinearLearner
 from setwise._learners.matern.learner import LaplaceLearner, MaternLearner, SpectrumLearner
 from setwise._learners.networks.recipes import Attention, DeepSets, Distances, Measure, Pairwise, Peaks, Shallow
+from setwise._learners.repeat import RepeatLearner
 from setwise._learners.tokens import TokensLearner
 from setwise._learners.trees import TreesLearner
 
 LEARNERS: dict[str, Learner] = {
     "constant": ConstantLearner(),
+    "repeat": RepeatLearner(),
     "linear": LinearLearner(),
     "trees": TreesLearner(),
     "forest": ForestLearner(),

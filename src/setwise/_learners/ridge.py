@@ -1,11 +1,13 @@
 """Ridge regression, with the penalty that has the least leave-one-out error."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 _PENALTIES = np.logspace(-4, 5, 19)
 _MOST_JUDGED_OUTPUTS = 32
+_BLOCK = 2048
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,22 @@ def fit_ridge(x: np.ndarray, y: np.ndarray, weights: np.ndarray, *, one_penalty:
         ridge = _along(values, design @ (vectors / np.sqrt(values)), y, weights, one_penalty)
     weight = design.T @ ridge.weight
     return replace(ridge, weight=weight, bias=ridge.bias - centre @ weight)
+
+
+def fit_in_blocks(rows: Callable[[slice], np.ndarray], y: np.ndarray, weights: np.ndarray, trial: Ridge) -> Ridge:
+    """Fit more ``rows`` than memory holds at once, with the penalties that a ``trial`` on some of them chose."""
+    mean, width = np.average(y, 0, weights), len(trial.weight)
+    gram, along, centre = np.zeros((width, width)), np.zeros((width, y.shape[1])), np.zeros(width)
+    for first in range(0, len(y), _BLOCK):
+        block = slice(first, first + _BLOCK)
+        root = np.sqrt(weights[block])[:, None]
+        design = rows(block) * root
+        gram += design.T @ design
+        along += design.T @ ((y[block] - mean) * root)
+        centre += root[:, 0] @ design / weights.sum()
+    values, vectors = _spectrum(gram - weights.sum() * np.outer(centre, centre))
+    weight = vectors @ (vectors.T @ along / (values[:, None] + trial.penalties))
+    return replace(trial, weight=weight, bias=mean - centre @ weight)
 
 
 def fit_dual(gram: np.ndarray, y: np.ndarray, weights: np.ndarray, *, one_penalty: bool = False) -> Ridge:

@@ -36,11 +36,11 @@ class Start:
         return out if self.floor is None else np.log(np.where(out > self.floor, out, self.floor))
 
 
-def helpful_start(problem: Problem, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Start | None:
+def helpful_start(problem: Problem, task: Task, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Start | None:
     """Return a start for an amount, if one removes much of a constant's loss."""
-    if not problem.task.is_amount or problem.per_element:
+    if not task.is_amount or problem.per_element:
         return None
-    start, left = fit_start(problem.task, x, y, weights, growing_statistics(problem))
+    start, left = fit_start(task, x, y, weights, growing_statistics(problem))
     return start if left < _MOST_LEFT else None
 
 
@@ -87,15 +87,24 @@ def _forward_selection(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tup
     return np.array(chosen, np.int64), weight, mean - centre[chosen] @ weight
 
 
+def past_statistics(problem: Problem, windows: int | None = None) -> np.ndarray:
+    """Return the statistics that are a question's earlier outcomes: all, or those of `Past` with these ``windows``."""
+    source = problem.training.source
+    nesting = schema_of(source.sets).nesting
+    if nesting is None:
+        return np.empty(0, np.int64)
+    wanted = {name for name, past in nesting.past.items() if windows in (None, past.windows)}
+    names = source.cached("names", lambda: source.view(problem.sample[:0]).names)
+    return np.flatnonzero([name.text in wanted and not name.table for name in names])
+
+
 def growing_statistics(problem: Problem) -> np.ndarray:
     """Return the statistics that grow with an account: an outcome's past values, or else counts and sums."""
 
     def find() -> np.ndarray:
         source = problem.training.source
-        nesting = schema_of(source.sets).nesting
-        if nesting and nesting.past:
-            view = source.view(problem.sample[:0])
-            return np.flatnonzero([name.text in nesting.past and not name.table for name in view.names])
+        if len(past := past_statistics(problem)):
+            return past
         filled = problem.sample[source.sizes[problem.sample] > 0]
         some = filled[:: len(filled) // 40 + 1]
         view = source.view(some[: np.searchsorted(np.cumsum(source.sizes[some]), 5000) + 1])

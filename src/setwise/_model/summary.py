@@ -69,7 +69,7 @@ class Evaluation:
 @record(
     "fit_summary",
     "task metric n_sets scores positive_class blend winner verdict method optimistic complete sizes warnings "
-    "findings left_out",
+    "findings left_out n_trained",
 )
 @dataclass(frozen=True)
 class FitSummary(Evaluation):
@@ -89,6 +89,7 @@ class FitSummary(Evaluation):
         warnings: What the audit found: leaks, and reasons to trust the scores less.
         findings: The same as data: each one's ``code``, ``outcome``, ``place``, ``figures`` and ``message``.
         left_out: The reason for each column that was not used. One of a further table is ``TABLE.COL``.
+        n_trained: The number of sets that the model learnt from. A model of an earlier release has None.
     """
 
     blend: dict[str, float]
@@ -101,6 +102,7 @@ class FitSummary(Evaluation):
     warnings: tuple[str, ...] = ()
     findings: tuple[dict[str, Any], ...] = ()
     left_out: dict[str, str] = field(default_factory=dict)
+    n_trained: int | None = None
 
     @property
     def model(self) -> str:
@@ -148,5 +150,5 @@ class FitSummary(Evaluation):
 
     def to_dict(self) -> dict[str, Any]:
         names: tuple[str, ...] = ("model", "blend", "winner", "verdict", "method", "optimistic", "complete", "sizes")
-        names += ("warnings", "findings", "left_out")
+        names += ("warnings", "findings", "left_out", "n_trained")
         return super().to_dict() | {name: getattr(self, name) for name in names}

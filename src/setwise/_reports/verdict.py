@@ -33,9 +33,10 @@ def summarise_fit(found: Search) -> tuple[FitSummary, np.ndarray, np.ndarray]:
                 predictions[name] = agreed, task.decide(agreed, found.choice.factors[name])
     draws, dropped = truth.draws(inflation=inflation(found, predictions)), _dropped(found)
     scores = {name: truth.scores(*each, draws) for name, each in predictions.items()} | dropped
-    names = ["model", *(name for name in found.results if name not in BASELINES), *BASELINES[::-1]]
-    values = {name: truth.merit(*predictions[name], draws) for name in ("model", *BASELINES)}
-    rivals = [name for name in BASELINES if list(found.choice.shares) != [name]]
+    baselines = [name for name in BASELINES if name in predictions]
+    names = ["model", *(name for name in found.results if name not in BASELINES), *baselines[::-1]]
+    values = {name: truth.merit(*predictions[name], draws) for name in ("model", *baselines)}
+    rivals = [name for name in baselines if list(found.choice.shares) != [name]]
     rival = max(rivals, key=lambda name: np.nan_to_num(values[name][0], nan=-np.inf))
     gain = summarise(values["model"] - values[rival])
     n_groups = max(len(np.unique(truth.groups)), 2)
@@ -65,6 +66,7 @@ def summarise_fit(found: Search) -> tuple[FitSummary, np.ndarray, np.ndarray]:
         method=_method(found, optimistic, list(dropped)),
         optimistic=optimistic,
         complete=found.complete,
+        n_trained=found.n_trained,
         sizes=_sizes(found),
         warnings=tuple(map(str, told.values())),
         left_out=schema_of(problem.training.source.sets).left_out,
@@ -127,7 +129,7 @@ def _verdict(gain: Score, rival: str, metric: str, errors: float) -> str:
         return f"The model ties with the best baseline, {rival}: its {side} of {margin} in {metric} is within noise."
     if gain.value > 0:
         return f"The model wins: it beats the best baseline, {rival}, by {margin} in {metric}."
-    advice = f" Fit with --model {rival}." if rival != "constant" else ""
+    advice = f" Fit with --model {rival}." if rival not in ("constant", "repeat") else ""
     return f"The baseline {rival} wins: it beats the model by {margin} in {metric}.{advice}"
 
 
@@ -147,7 +149,11 @@ def _method(found: Search, optimistic: bool, dropped: list[str]) -> str:
             text += " Validation ran forward in time: each period was predicted from earlier ones alone."
         text += " The final model was then trained on all periods." if found.refits else ""
     if len(problem.sample) < len(problem.training.source.sets):
-        text += f" All learners but networks were fitted on a sample of {len(problem.sample):,} sets."
+        text += f" All learners but networks were tried on a sample of {len(problem.sample):,} sets,"
+        share = "all " if found.n_trained == len(problem.training.source.sets) else ""
+        text += f" and the model learnt from {share}{found.n_trained:,}."
+    if "repeat" in found.results:
+        text += " The baseline repeat predicts the outcome of the last window."
     text += "".join(f" {finding}" for finding in problem.findings if finding.code == "equal_sets")
     if dropped:
         text += f" Dropped after the first folds, and scored on those alone: {', '.join(dropped)}."

@@ -49,12 +49,12 @@ def train_again(
     baselines = [
         Candidate(name, name, LEARNERS[name].settings(problem, options, n_train), False)
         for name in BASELINES
-        if name not in shares
+        if name not in shares and LEARNERS[name].suits(problem)
     ]
     first = next(problem.splits(n_folds))
-    splits = {0: first, EVERYTHING: replace(first, train=np.arange(len(problem.training.source.sets)))}
+    splits = {0: first, EVERYTHING: replace(first, train=np.arange(len(problem.training.source.sets)), final=True)}
     if earlier is not None and not np.array_equal(earlier, first.train):
-        splits[_EARLIER] = replace(first, train=earlier)
+        splits[_EARLIER] = replace(first, train=earlier, final=True)
     jobs = [Job(candidate, 0) for candidate in baselines] + [Job(each, fold) for fold in splits for each in chosen]
     ledger = Ledger(Checkpoint("", options, Plan(n_folds, 1, (*baselines, *chosen)), problem.preprocessing))
 
@@ -71,7 +71,8 @@ def train_again(
         results[name] = [replace(whole, stages=whole.stages[-1:], outputs=whole.outputs[-1:])]
     chooser = _GivenBlend.of(results, list(shares), [first])
     chooser.shares = dict(shares)  # type: ignore[attr-defined]
-    scored = Search(problem, n_folds, [first], results, {}, chooser, chooser.choose(), True)
+    n_trained = max(len(LEARNERS[each.learner].sets_used(splits[EVERYTHING])) for each in chosen)
+    scored = Search(problem, n_folds, [first], results, {}, chooser, chooser.choose(), True, n_trained)
 
     def trained_in(fold: int) -> Search:
         return replace(scored, refits={name: done[name, fold] for name in shares})

@@ -9,9 +9,12 @@ from typing import Any
 import numpy as np
 
 from setwise._learners.registry import LEARNERS
+from setwise._learners.variants import variants_for
 from setwise._records import record
 from setwise._schema.findings import Findings
-from setwise._search.portfolio import BASELINES, DEFAULT_BUDGET, FIXED, NETWORKS
+from setwise._search.budget import search_seconds
+from setwise._search.portfolio import BASELINES, DEFAULT_BUDGET, FIXED, FOR_DATABASES, NETWORKS
+from setwise._sets import schema_of
 from setwise._training.options import Options
 from setwise._training.problem import Problem
 from setwise.errors import check_word
@@ -21,6 +24,8 @@ _SCREENING = 0.45
 SCREENED_FOLDS = 2
 # With nothing to blend, this many held-out sets are enough to choose a stage and to give a score.
 ENOUGH_HELD_OUT = 5000
+# With this many sets, two periods hold enough of them.
+_MANY_SETS = 30_000
 
 
 @record("candidate", "name learner settings eligible wanted")
@@ -72,7 +77,9 @@ class Plan:
 
 
 def check_options(options: Options, device: str = "cpu") -> None:
-    check_word("model", options.model, ("auto", *(name for name in LEARNERS if name not in ("constant", "integer"))))
+    check_word(
+        "model", options.model, ("auto", *(name for name in LEARNERS if name not in ("constant", "repeat", "integer")))
+    )
     if (options := options.resolved()).model != "auto":
         LEARNERS[options.model].check(options)
     if options.model in FIXED and str(device) != "cpu":
@@ -86,27 +93,33 @@ def training_size(problem: Problem, n_folds: int) -> float:
 def make_plan(problem: Problem, options: Options) -> Plan:
     """Admit the portfolio's learners in order while the budget lasts, and share what they leave among the networks."""
     options = options.resolved()
-    n_folds, total = n_folds_of(problem, options), 2 * (options.budget or DEFAULT_BUDGET)
+    n_folds, total = n_folds_of(problem, options), search_seconds(problem, options)
     n_train, asked = training_size(problem, n_folds), options.model != "auto" or options.wants_network
     members = options.members or (1 if options.bits or options.sparsity else None)
     n_rounds = min(members or (5 if problem.validation else 10), n_folds)
     if options.model in FIXED and not (members or options.budget or problem.validation) and problem.timeline is None:
         enough = np.ceil(ENOUGH_HELD_OUT * n_folds / len(problem.training.source.sets))
         n_rounds = int(min(max(enough, SCREENED_FOLDS), n_rounds))
+    if len(problem.beyond_sample) and options.model in FIXED and LEARNERS[options.model].takes_all and not members:
+        n_rounds = min(n_rounds, SCREENED_FOLDS)  # The final fit replaces the folds' members.
     names = (
         [options.model] if options.model != "auto" else [n for n in (*FIXED, *NETWORKS) if LEARNERS[n].suits(problem)]
     )
     names = [name for name in names if name in NETWORKS][:1] if options.model == "auto" and asked else names
+    if schema_of(problem.training.source.sets).nesting and not asked and (options.budget or 0) <= DEFAULT_BUDGET:
+        names = [name for name in names if name in FOR_DATABASES or (options.epochs and name in NETWORKS)]
     names = [name for name in names if asked or LEARNERS[name].is_affordable(problem, options, n_train, total)]
     every = {
         name: Candidate(name, name, LEARNERS[name].settings(problem, options, n_train), name in names)
-        for name in dict.fromkeys([*BASELINES, *names])
+        for name in dict.fromkeys([*(name for name in BASELINES if LEARNERS[name].suits(problem)), *names])
     }
+    if not asked:
+        every = _with_variants(every, problem)
     if options.bits or options.sparsity:
         plain = LEARNERS[names[0]].settings(problem, replace(options, bits=None, sparsity=0.0), n_train)
         every["float"] = Candidate("float", names[0], plain, False)
 
-    claims = {name: NETWORKS.get(name, 1.0) for name in every if name not in (*BASELINES, *FIXED)}
+    claims = {name: NETWORKS.get(name, 1.0) for name in every if every[name].learner not in (*BASELINES, *FIXED)}
     folds = n_rounds if members else min(SCREENED_FOLDS, n_rounds)
     left = (
         total
@@ -122,15 +135,30 @@ def make_plan(problem: Problem, options: Options) -> Plan:
         else:
             candidate = candidate.within((0.7 if options.model == name else 0.25) * left_here / folds, problem, n_train)
         cost = folds * candidate.expected_seconds(problem, n_train)
-        if name in BASELINES or asked or options.epochs or cost <= 1.2 * (left_here - reserve * (name in FIXED)):
+        if (
+            name in BASELINES
+            or asked
+            or options.epochs
+            or cost <= 1.2 * (left_here - reserve * (candidate.learner in FIXED))
+        ):
             admitted[name], left = candidate, left_here - cost
     return Plan(n_folds, n_rounds, tuple(admitted.values()), None if members else total)
+
+
+def _with_variants(candidates: dict[str, Candidate], problem: Problem) -> dict[str, Candidate]:
+    """Put the variants of trees right after the baselines."""
+    trees = candidates["trees"]
+    variants = {
+        name: replace(trees, name=name, settings=trees.settings | {"variant": name}) for name in variants_for(problem)
+    }
+    return {name: each for name, each in candidates.items() if name in BASELINES} | variants | candidates
 
 
 def n_folds_of(problem: Problem, options: Options) -> int:
     sizes = problem.training.source.sizes
     if problem.timeline is not None:
-        return problem.timeline.folds(options.members or 3).n_forward
+        is_large = len(sizes) >= _MANY_SETS and not problem.timeline.is_parted
+        return problem.timeline.folds(options.members or (SCREENED_FOLDS if is_large else 3)).n_forward
     n_groups = len(np.unique(problem.by_set.groups)) if problem.validation is None else np.inf
     n_folds = 6 if len(sizes) < 300 else max(8, len(sizes) // 5_000, min(sizes.sum() // 500_000, len(sizes) // 200))
     return int(min(max(n_folds, options.members or 0), n_groups))

@@ -1,7 +1,7 @@
 """What ``auto`` tries, as data. Cheap and promising learners come first, so that every prefix gives a good model."""
 
-# Trained in every fit, for comparison.
-BASELINES = ("constant", "linear", "trees")
+# Trained for comparison in every fit that they suit.
+BASELINES = ("constant", "repeat", "linear", "trees")
 
 # The learners whose length is not for the plan to choose.
 FIXED = ("linear", "trees", "matern", "spectrum", "laplace", "tokens", "kernel", "forest")
@@ -9,5 +9,9 @@ FIXED = ("linear", "trees", "matern", "spectrum", "laplace", "tokens", "kernel",
 # The networks, each with its claim on the time that the others leave.
 NETWORKS = {"deepsets": 1.0, "pairwise": 2.0, "distances": 0.6, "peaks": 0.6, "shallow": 0.4}
 
-# Modelled seconds on two cores.
+# Modelled seconds on two cores for the search. Learning from the sets beyond the sample comes on top.
 DEFAULT_BUDGET = 90.0
+
+# A database's sets come summarised, which leaves the other learners little to find. A budget above the default asks
+# for them too.
+FOR_DATABASES = ("linear", "trees", "forest")

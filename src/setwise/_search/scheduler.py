@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from setwise._learners.learner import Trained
+from setwise._learners.registry import LEARNERS
 from setwise._search.blend import Choice, Chooser
 from setwise._search.ledger import Job, Ledger
 from setwise._search.plan import SCREENED_FOLDS, Candidate, training_size
@@ -77,7 +78,9 @@ class Scheduler:
 
     def refits(self, choice: Choice) -> list[Job]:
         """Return jobs that train the chosen candidates on every set, the latest too, up to their chosen stages."""
-        return [Job(self.current(name)[0].stopped_at(choice.stage[name]), EVERYTHING) for name in choice.shares]
+        chosen = [self.current(name)[0].stopped_at(choice.stage[name]) for name in choice.shares]
+        is_forward = self.problem.timeline is not None
+        return [Job(each, EVERYTHING) for each in chosen if is_forward or LEARNERS[each.learner].takes_all]
 
     def seconds(self, job: Job) -> float:
         """Return a job's modelled time, given how much of it the candidate needed while it was screened."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from setwise._learners.learner import Trained
+from setwise._learners.registry import LEARNERS
 from setwise._model.parts import Part
 from setwise._search.blend import Choice, Chooser
 from setwise._search.ledger import Job, Ledger
@@ -23,7 +24,8 @@ class Search:
     Attributes:
         splits: The folds that the ``chooser`` holds.
         results: Each candidate's on the first folds: fewer for a dropped one, and maybe more for a cheap one.
-        refits: Where validation ran forward in time, the chosen candidates trained on every set.
+        refits: The chosen candidates that were trained once more, on every set.
+        n_trained: The number of sets that the chosen candidates learnt from.
     """
 
     problem: Problem
@@ -34,6 +36,7 @@ class Search:
     chooser: Chooser
     choice: Choice
     complete: bool
+    n_trained: int
 
     def parts(self, *, first_fold: bool = False) -> tuple[Part, ...]:
         """Return the chosen candidates, each with its members of the chosen stage."""
@@ -55,13 +58,14 @@ def search(problem: Problem, ledger: Ledger, control: Control) -> Search:
     """A stopped search returns the folds that all its candidates finished, or as much of the first as exists."""
     splits = list(problem.splits(ledger.state.plan.n_folds))
     scheduler, refits = Scheduler(problem, splits, ledger), {}
-    everything = replace(splits[0], train=np.arange(len(problem.training.source.sets)))
+    everything = replace(splits[0], train=np.arange(len(problem.training.source.sets)), final=True)
+    everything = replace(everything, held_out=everything.held_out[:1]) if problem.validation is None else everything
     progress = _Progress(scheduler, control)
     with Workers([*splits, everything], ledger, control) as workers:
         complete = all(workers.run(progress.expect(jobs), progress.show) for jobs in scheduler.waves())
         chooser = scheduler.chooser()
         choice = chooser.choose()
-        if complete and problem.timeline is not None:
+        if complete and problem.has_refits:
             complete = workers.run(jobs := progress.expect(scheduler.refits(choice)), progress.show)
             refits = {job.candidate.name: result for job in jobs if (result := ledger.get(job)) and result.complete}
     if complete:
@@ -70,7 +74,13 @@ def search(problem: Problem, ledger: Ledger, control: Control) -> Search:
         ledger.write()
     results = scheduler.results()
     used = splits[: min(len(results[name]) for name in chooser.outputs)]
-    return Search(problem, len(splits), used, results, refits, chooser, choice, complete)
+    learnt_from = [
+        LEARNERS[scheduler.current(name)[0].learner].sets_used(split)
+        for name in choice.shares
+        for split in ([everything] if name in refits else splits[: len(results[name])])
+    ]
+    n_trained = int(np.count_nonzero(np.bincount(np.concatenate(learnt_from))))
+    return Search(problem, len(splits), used, results, refits, chooser, choice, complete, n_trained)
 
 
 class _Progress:

@@ -21,6 +21,7 @@ class Workers:
 
     def __init__(self, splits: Sequence[Split] | Mapping[int, Split], ledger: Ledger, control: Control) -> None:
         self.splits, self.ledger, self._pool = splits, ledger, Pool(control)
+        splits[0].problem.training.source.threads = splits[0].scored.source.threads = control.threads
         splits[0].problem.training.source.is_abandoned = lambda: control.should_stop and _has_model(ledger)
 
     def __enter__(self) -> Self:

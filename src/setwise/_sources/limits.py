@@ -37,7 +37,7 @@ def check_name(name: str, what: str) -> None:
 
 def check_unpacked(size: int, source: str) -> None:
     """Refuse a file that must be held whole and would take ``size`` bytes."""
-    limit = min(MAX_UNPACKED_BYTES, _memory() // 4)
+    limit = min(MAX_UNPACKED_BYTES, memory_limit() // 4)
     if size > limit:
         raise LimitError(
             f"{source} unpacks to more than {limit / 2**30:.3g} GiB, the limit for a file that is read whole. "
@@ -60,7 +60,7 @@ def _first_process() -> int:
 
 
 @cache
-def _memory() -> int:
+def memory_limit() -> int:
     """The machine's memory, or the limit of this process's control group or of one above it, if that is less."""
     sizes = [4 * MAX_UNPACKED_BYTES]
     with suppress(AttributeError, ValueError, OSError):

@@ -1,7 +1,7 @@
 """A `Problem`: sets and targets that are ready to learn from, and its splits."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,12 @@ from setwise._training.timeline import Timeline
 from setwise.errors import FitError
 
 Function = Callable[[View], np.ndarray]
+
+# A fold is scored on at most so many sets, or on as many as hold this many of the rarest class.
+MOST_SCORED, _ENOUGH_OF_A_CLASS = 15_000, 300
+# If so many of a fold's sets have their statistics made anyway, only those are scored.
+_ENOUGH_SCORED = 2000
+_NOTHING_TO_TRAIN_ON = "A fold has nothing to train on. Add labelled sets, or give --validation."
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,10 +57,13 @@ class Labelled:
     def rows(self, function: Function, chosen: np.ndarray) -> np.ndarray:
         return self.source.stacked(function, chosen)[self.labelled(chosen)]
 
+    def statistics(self, chosen: np.ndarray) -> np.ndarray:
+        return self.source.statistics(chosen)[self.labelled(chosen)]
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Training sets, any validation sets, and the bounded ``sample`` that all learners but networks are fitted on.
+    """Training sets, any validation sets, and the bounded ``sample`` on which all learners but networks are tried.
 
     Attributes:
         by_set: A `WeightedTargets` with one entry a set, by whose groups and strata folds are dealt.
@@ -62,6 +71,7 @@ class Problem:
         findings: What the audit found that a user should know.
         given_groups: Each set's group as the user gave it, before those of equal sets were joined.
         stored_folds: The folds of a checkpoint that is being resumed.
+        beyond_sample: Further sets, from which the chosen learners on statistics learn in the end.
     """
 
     training: Labelled
@@ -73,6 +83,7 @@ class Problem:
     seed: int
     given_groups: np.ndarray
     stored_folds: Folds | None = None
+    beyond_sample: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
 
     @property
     def task(self) -> Task:
@@ -85,6 +96,26 @@ class Problem:
     @property
     def per_element(self) -> bool:
         return self.training.known is not None
+
+    @property
+    def summarised(self) -> np.ndarray:
+        """The sets whose statistics are made, once for all learners and folds."""
+        if not len(self.beyond_sample):
+            return self.sample
+        return np.flatnonzero(np.bincount(np.concatenate([self.sample, self.beyond_sample])))
+
+    @property
+    def has_refits(self) -> bool:
+        """Whether some sets are so late, or so many, that only a last fit on everything learns from them."""
+        return self.timeline is not None or len(self.beyond_sample) > 0
+
+    def statistics(self, chosen: np.ndarray) -> np.ndarray:
+        """Return the statistics of the units of some `summarised` sets, given in order. Nobody may write to them."""
+        data, summarised = self.training, self.summarised
+        every = data.source.cached("statistics", lambda: data.statistics(summarised))
+        if len(chosen) == len(summarised):
+            return every
+        return every[np.searchsorted(data.units(summarised), data.units(chosen))]
 
     def sampled_units(self, n_train: float) -> float:
         """Return about how many units a learner gets from the sample, out of ``n_train`` training sets."""
@@ -120,10 +151,22 @@ class Problem:
             n_folds = min(n_folds, folds.n_forward)
         for fold in range(n_folds):
             if folds:
-                yield Split(self, folds.train(fold), self.training, folds.held_out(fold), self._seed(fold))
+                yield Split(
+                    self, folds.train(fold), self.training, self._scored(folds.held_out(fold)), self._seed(fold)
+                )
             elif self.validation:
                 everything, held_out = (np.arange(len(part.source.sets)) for part in (self.training, self.validation))
                 yield Split(self, everything, self.validation, held_out, self._seed(fold))
+
+    def _scored(self, held_out: np.ndarray) -> np.ndarray:
+        """Return a sample of a fold's held-out sets that is large enough to choose and to score on."""
+        strata = np.bincount(self.by_set.task.strata(self.by_set.y))
+        for_rarest = int(_ENOUGH_OF_A_CLASS * strata.sum() / strata[strata > 0].min())
+        at_hand = held_out[np.isin(held_out, self.summarised)]
+        if len(at_hand) >= max(_ENOUGH_SCORED, for_rarest / 3):
+            held_out = at_hand
+        order = np.random.default_rng([self.seed, 4]).permutation(held_out)
+        return np.sort(order[: max(MOST_SCORED, for_rarest)])
 
     def _seed(self, fold: int) -> int:
         return int(np.random.default_rng([self.seed, 2, fold]).integers(2**31))
@@ -131,20 +174,45 @@ class Problem:
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """One fold: the training sets to learn from, and the sets of ``scored`` to predict."""
+    """One fold: the training sets to learn from, and the sets of ``scored`` to predict.
+
+    The ``final`` one trains on every set, and what it predicts is of no use.
+    """
 
     problem: Problem
     train: np.ndarray
     scored: Labelled
     held_out: np.ndarray
     seed: int
+    final: bool = False
+
+    @property
+    def summarised_train(self) -> np.ndarray:
+        """The sets that a learner on statistics learns from, if it can take more than the sample."""
+        return self.train[np.isin(self.train, self.problem.summarised if self.final else self.problem.sample)]
+
+    def training_statistics(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return those sets' statistics, targets and weights, with a row for each unit."""
+        data, chosen = self.problem.training, self.summarised_train
+        units = data.units(chosen)
+        if not len(units):
+            raise FitError(_NOTHING_TO_TRAIN_ON)
+        weights = data.loss_weights[units] + 1e-12
+        return self.problem.statistics(chosen), data.truth.y[units], weights / weights.mean()
+
+    def held_out_statistics(self) -> np.ndarray:
+        problem = self.problem
+        if self.scored is problem.training and np.isin(self.held_out, problem.summarised).all():
+            return problem.statistics(self.held_out)
+        key = "held out", self.held_out.tobytes()
+        return self.scored.source.cached(key, lambda: self.scored.statistics(self.held_out))
 
     def sampled(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the places of the training units among those of the sample, their targets, and their weights."""
         data, sample = self.problem.training, self.problem.sample
         inside = np.isin(sample, self.train)[data.owners(sample)]
         if not inside.any():
-            raise FitError("A fold has nothing to train on. Add labelled sets, or give --validation.")
+            raise FitError(_NOTHING_TO_TRAIN_ON)
         units = data.units(sample)[inside]
         weights = data.loss_weights[units] + 1e-12
         return np.flatnonzero(inside), data.truth.y[units], weights / weights.mean()

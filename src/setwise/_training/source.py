@@ -8,6 +8,7 @@ import numpy as np
 
 from setwise._columns.preprocessing import Preprocessing, check_finite, chunks, tables_of
 from setwise._columns.view import View
+from setwise._jit import map_threads
 from setwise._sets import Sets
 
 MOST_CACHED_CELLS = 60_000_000
@@ -29,6 +30,7 @@ class Source:
         self.sets, self.preprocessing, self.sizes = sets, preprocessing, sets.sizes
         self.masses = self.sizes.astype(np.float64)
         self.is_abandoned: Callable[[], bool] = bool
+        self.threads = 1
         self.cache: dict[Any, Any] = {}
         self._memory: dict[Any, Any] = {}
         self._locks: dict[Any, threading.Lock] = {}
@@ -70,5 +72,26 @@ class Source:
         """Apply ``function`` to the chosen sets, a bounded number at a time, and join its rows."""
         return np.concatenate([function(self.view(chunk)) for chunk in chunks(self.sets, chosen)])
 
+    def statistics(self, chosen: np.ndarray) -> np.ndarray:
+        """Return the chosen sets' statistics, which all ``threads`` write into one float32 matrix."""
+        parts = list(chunks(self.sets, chosen))
+        first = self.view(parts[0]).statistics
+        counts = [self.sets[part].offsets[-1] if self.sets.roles.per_element else len(part) for part in parts]
+        ends = np.cumsum(counts)
+        out = np.empty((ends[-1], first.shape[1]), np.float32)
+        out[: ends[0]] = first
+
+        def fill(k: int) -> None:
+            out[ends[k - 1] : ends[k]] = self.view(parts[k]).statistics
+
+        map_threads(fill, range(1, len(parts)), self.threads)
+        return out
+
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"cache": self.cache.copy(), "_locks": {}, "_memory": {}, "is_abandoned": bool}
+        return vars(self) | {
+            "cache": self.cache.copy(),
+            "_locks": {},
+            "_memory": {},
+            "is_abandoned": bool,
+            "threads": 1,
+        }

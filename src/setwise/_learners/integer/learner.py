@@ -33,6 +33,9 @@ class IntegerLearner(Learner):
         if (options.max_size or 0) > LARGEST_MAX_SIZE:
             raise InputError(f"max_size can be at most {LARGEST_MAX_SIZE:,}, got {options.max_size:,}. Lower it.")
 
+    def sets_used(self, split: Split) -> np.ndarray:
+        return split.train
+
     def settings(self, problem: Problem, options: Options, n_train: float) -> Recipe:
         _check_problem(problem)
         n_accumulators = problem.task.loss.n_free(problem.task.n_outputs)

@@ -32,6 +32,9 @@ class NetworkLearner(Learner):
 
     style = styles.DEEP
 
+    def sets_used(self, split: Split) -> np.ndarray:
+        return split.train
+
     def encoder(self, problem: Problem) -> str:
         raise NotImplementedError
 

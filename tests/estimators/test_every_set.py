@@ -1,0 +1,76 @@
+"""Learning from the sets beyond the sample, budgets, and the variants of trees."""
+
+import numpy as np
+import pytest
+from logs import flags, purchases
+
+from setwise import SetRegressor, Sets, load, read_sets
+from setwise._learners import ridge
+from setwise._learners.learner import Run
+from setwise._learners.registry import LEARNERS
+from setwise._search import budget, plan
+from setwise._training import samples
+from setwise._training.control import Control
+from setwise._training.options import Options
+from setwise._training.setup import make_problem
+from setwise._training.source import Source
+from setwise.errors import SetwiseWarning
+
+LOG = purchases(spread=1)[0]
+QUICK = {"threads": 1, "verbose": False}
+
+
+def log_problem():
+    return make_problem(read_sets(LOG, **flags(LOG, horizon="60 days")), None, "regression", 0)
+
+
+@pytest.mark.parametrize("model", ["trees", "linear"])
+def test_every_set_is_learnt_from_and_summarised_once(model, monkeypatch):
+    x = np.random.default_rng(0).normal(size=(3000, 3, 2))
+    y = np.tanh(x[:, :, 0]).mean(1) + np.random.default_rng(1).normal(0, 0.3, 3000)
+    summarised, statistics = [], Source.statistics
+    monkeypatch.setattr(samples, "MOST_SETS", 100)
+    monkeypatch.setattr(
+        Source, "statistics", lambda self, chosen: summarised.extend(chosen) or statistics(self, chosen)
+    )
+    fitted = SetRegressor(model, **QUICK).fit(Sets.from_list(x), y)
+    assert fitted.summary_.to_dict()["n_trained"] == len(summarised) == 3000
+    assert np.sqrt(np.mean((fitted.predict(Sets.from_list(x)) - y) ** 2)) < 0.32
+
+
+def test_a_ridge_in_blocks_is_the_whole_one(monkeypatch):
+    random = np.random.default_rng(0)
+    x, y, weights = random.normal(3, 1, (200, 6)), random.normal(size=(200, 2)), random.uniform(0.5, 2, 200)
+    monkeypatch.setattr(ridge, "_BLOCK", 64)
+    whole = ridge.fit_ridge(x, y + x[:, :2], weights)
+    blocks = ridge.fit_in_blocks(x.__getitem__, y + x[:, :2], weights, whole)
+    np.testing.assert_allclose(x @ blocks.weight + blocks.bias, x @ whole.weight + whole.bias, atol=1e-8)
+
+
+def test_a_budget_prefers_recent_sets_and_says_so(monkeypatch):
+    monkeypatch.setattr(samples, "MOST_SETS", 100)
+    problem = budget.within_budget(log_problem(), Options(budget=0.05))
+    assert {each.code for each in problem.findings} == {"budget_too_small", "sampled"}
+    times = problem.timeline.times
+    assert times[problem.beyond_sample].min() >= np.delete(times, problem.summarised).max()
+    assert 0 < budget.search_seconds(problem, Options(budget=15)) < 2 * (15 - 2)
+    assert not budget.within_budget(log_problem(), Options(budget=30)).findings
+
+
+def test_trees_are_the_same_on_any_number_of_threads():
+    problem = log_problem()
+    trees, split = LEARNERS["trees"], next(problem.splits(1))
+    settings = trees.stopped_at(trees.settings(problem, Options(), 600), 1)
+    one, two = (trees.fit(settings, split, Run(Control(threads=count))).outputs for count in (1, 2))
+    assert np.array_equal(one, two)
+
+
+@pytest.mark.parametrize("variant", ["recent", "rates", "hurdle"])
+def test_a_variant_learns_is_stored_and_exports(variant, monkeypatch, tmp_path):
+    (candidate,) = (each for each in plan.make_plan(log_problem(), Options()).candidates if each.name == variant)
+    monkeypatch.setattr(type(LEARNERS["trees"]), "settings", lambda *_: candidate.settings)
+    with pytest.warns(SetwiseWarning, match="overrun"):
+        model = SetRegressor("trees", members=1, budget=1, **QUICK, **flags(LOG, horizon="60 days")).fit(LOG).model_
+    assert model.summary.scores["model"]["r2"].value > 0.3
+    model.save(tmp_path / "m")
+    assert load(tmp_path / "m").export(tmp_path / "m.onnx", precision="double").largest_difference < 1e-4
