@@ -31,8 +31,8 @@ nav:
       - A dated log: forecasting.md
       - Slides: slides.md
       - Collisions: collisions.md
-      - Survival times: survival.md
       - Crystals: crystals.md
+      - Survival times: survival.md
   - Operating a model:
       - The weekly job: weekly.md
       - Why, and how sure: explaining.md
