@@ -1,5 +1,6 @@
-"""`refit`, and the backtest."""
+"""`refit`, the backtest, and what the report and intervals say of later periods."""
 
+import re
 from datetime import datetime, timedelta
 
 import logs
@@ -13,6 +14,8 @@ import setwise
 from setwise._estimators.refit import refit
 from setwise._learners.trees import TreesLearner
 from setwise._model.backtest import last_cutoff
+from setwise._reports.decisions import Question, _top_row
+from setwise._tasks.intervals import Spread
 from setwise.errors import InputError
 
 
@@ -80,3 +83,28 @@ def test_the_backtest_has_baselines_and_says_what_was_in_training(cli, churn, tm
 
     expected = accuracy_score(is_silent(cutoff), is_silent(cutoff - window))
     assert later["baselines"]["last time"]["value"] == pytest.approx(expected)
+
+
+def test_the_report_scores_periods_and_sizes_and_lists_the_findings(churn):
+    page = churn.with_suffix(".html").read_text()
+    assert {"Errors by size", "The database", "What else was noticed"} <= set(re.findall("<h2>(.*)</h2>", page))
+    sizes = re.search(r"(?s)Errors by size.*?</table>", page)[0]
+    counts = [int(count.replace(",", "")) for count in re.findall(r"</td>\s*<td>([\d,]+)</td>", sizes)]
+    assert "count of orders" in sizes and sum(counts) == setwise.load(churn).summary.n_sets
+    assert "top of the list for outcome = True" in page and "SELECT count(*) = 0 FROM orders" in page
+
+
+def test_the_top_of_the_list_is_counted_as_by_hand():
+    has = np.arange(200) % 4 == 0
+    assert _top_row(Question("", has, -np.arange(200.0), np.ones(200)), 0.05) == ["5%", "30.0%", "6.0%", "1.20"]
+
+
+def test_each_tenth_of_the_predictions_is_covered_where_the_largest_have_heavier_tails():
+    random = np.random.default_rng(0)
+    predicted = random.random(15_000)
+    y = predicted + np.where(predicted > 0.9, random.choice([0.05, 4], 15_000, p=[0.8, 0.2]), 1) * random.normal(
+        size=15_000
+    )
+    spread = Spread.fit(np.empty((5000, 0)), predicted[:5000], y[:5000], np.arange(5000))[0]
+    covered = np.abs(y - predicted)[5000:] <= spread.half_width(np.empty((10_000, 0)), predicted[5000:], 0.9)
+    assert min(covered[each].mean() for each in np.array_split(np.argsort(predicted[5000:]), 10)) > 0.87

@@ -88,9 +88,9 @@ def _check_categories(
 
 
 def expected_rows(pace: Pace, now: float, unit: float, in_a_year: int) -> tuple[float, float]:
-    """Return how many rows the horizon before ``now`` may hold: as in any season of training, grown as it then grew."""
-    counts = np.array(pace.counts[: max(in_a_year, 12)], np.float64)
-    half = min(len(pace.counts) // 2, len(counts))
+    """Return how many rows the horizon before ``now`` may hold, by training's last seasons and its growth."""
+    counts = np.array(pace.counts[: max(in_a_year + 1, 6)], np.float64)
+    half = min(len(pace.counts) // 2, max(in_a_year, 4))
     growth = 1.0
     if half:
         ratio = (sum(pace.counts[:half]) + 10) / (sum(pace.counts[half : 2 * half]) + 10)
