@@ -47,11 +47,12 @@ def test_example_fit_predict_evaluate_and_report(cli, folder):
     page = (folder / "report.html").read_text()
     assert re.findall("<h2>(.*)</h2>", page) == [
         "Errors on held-out data",
+        "Errors by size",
         "Which columns mattered",
-        "Which rows mattered",
         "Learners",
+        "What else was noticed",
     ]
-    assert page.count('src="data:image/png') == page.count("src=") == 7
+    assert page.count('src="data:image/png') == page.count("src=") == 5
 
 
 def test_several_targets_two_id_columns_and_a_validation_file(cli):
