@@ -98,6 +98,11 @@ def test_plain_tables(baskets, code, matters, change):
     assert found.matters == matters and (code in codes if code else not codes)
 
 
+def test_a_batch_without_sets_matters(churn):
+    found = monitor(setwise.load(churn), SHOP, {"cutoff": "2020-01-01"})
+    assert found.matters and found.n_sets == 0
+
+
 def test_a_profile_holds_no_text_of_a_category(churn):
     described = repr(setwise.load(churn).schema.profiles)
     assert "'category'" in described and "shoes" not in described

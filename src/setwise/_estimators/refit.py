@@ -95,7 +95,7 @@ def refit(old: Any, data: Any, reading: Mapping[str, Any], *, verbose: bool = Tr
         before, after = old.evaluate(compared), _as_calibrated_before(model, partial.parts(), old).evaluate(compared)
     scores = {"model": after.scores["model"], "old": before.scores["model"], "constant": after.scores["constant"]}
     is_period = problem.timeline is not None and compared.cutoffs is not None
-    since = cutoff_text(compared[[int(np.argmin(compared.cutoffs))]]) if is_period else None  # type: ignore[arg-type]
+    since = cutoff_text(compared[[int(np.argmin(compared.cutoffs))]]) if is_period else None
     return Refitted(model, replace(after, scores=scores), since, later is not None)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -72,19 +73,19 @@ def values_of(facts: Sequence[Fact], tables: Sequence[Sets]) -> np.ndarray:
     for number, table in enumerate(tables):
         sets = Cells.of(table).sets
         moments = sets.moments(table.values)
-        of_columns = {"mean": moments.mean, "minimum": moments.low, "maximum": moments.high}
+        of_columns: dict[str, Any] = {"mean": moments.mean, "minimum": moments.low, "maximum": moments.high}
         for index, fact in enumerate(facts):
             if fact.table != number or fact.statistic == "whole":
                 continue
             if fact.statistic == "count":
                 found[:, index] = sets.size[:, 0]
             elif fact.statistic == "recency":
-                found[:, index] = table.cutoffs - moments.high[:, fact.place]
+                found[:, index] = np.asarray(table.cutoffs) - of_columns["maximum"][:, fact.place]
             elif fact.statistic == "share":
                 is_category = table.values[:, [fact.place]] == fact.category
                 found[:, index] = sets.moments(is_category.astype(np.float64)).mean[:, 0]
             else:
-                found[:, index] = of_columns.get(fact.statistic, moments.high)[:, fact.place]
+                found[:, index] = of_columns.get(fact.statistic, of_columns["maximum"])[:, fact.place]
     return found
 
 

@@ -40,9 +40,9 @@ def read_scored(model: Predictor, data: Any, reading: Mapping[str, Any], *, unti
     flags = {"target": model.roles.target or "target", **reading}
     if not (until_cutoff and model.schema.question and "cutoff" in flags and "targets" not in flags):
         return read_sets(data, like=model, **flags)
-    present = read_sets(data, like=model, **{**flags, "target": None}).cutoffs
+    present = np.asarray(read_sets(data, like=model, **{**flags, "target": None}).cutoffs)
     sets = read_sets(data, like=model, **{**flags, "cutoff": None})
-    return sets[Horizon.parse(model.schema.horizon).after(sets.cutoffs) <= np.max(present, initial=-np.inf)]
+    return sets[Horizon.parse(model.schema.horizon).after(np.asarray(sets.cutoffs)) <= np.max(present, initial=-np.inf)]
 
 
 def last_cutoff(model: Any) -> float | None:

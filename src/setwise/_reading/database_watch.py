@@ -57,8 +57,8 @@ def watch(database: Database, cutoff: float | None, findings: Findings, *, with_
     for table in sorted({step.end for block in nesting.blocks for step in block.path}):
         if not database.frames[table].height:
             findings.add("table_is_empty", table)
-    for table in nesting.live if cutoff is not None else ():
-        if (last := stopped_at(database, table, cutoff, nesting.unit)) is not None:
+    for table in nesting.live:
+        if cutoff is not None and (last := stopped_at(database, table, cutoff, nesting.unit)) is not None:
             _stopped(database, table, last, cutoff, findings)
     if database.frames[database.schema.entity].height < _FEWEST_ENTITIES:
         return []

@@ -144,7 +144,7 @@ class Importance:
                 elif part.what == COUNT:
                     weights[part.table][rows] *= _to_other_counts(original, random)
                 else:
-                    time = [column.name for column in features.columns].index(features.roles.time)
+                    time = [column.name == features.roles.time for column in features.columns].index(True)
                     values[part.table][rows, time] += _to_other_recency(original, time, random)
         changed = zip(tables, values, weights, strict=True)
         tables = [replace(table, values=cells, weights=counts, tables={}) for table, cells, counts in changed]

@@ -102,6 +102,8 @@ def monitor(model: Any, data: Any, reading: Mapping[str, Any]) -> Monitoring:
             if refusal.finding.code not in _BROKEN_IN_READING:
                 raise
             return Monitoring(0, [Change(each, None, True) for each in (*findings, refusal.finding)], [], {}, [])
+        if not len(sets):
+            findings.add("nothing_to_predict")
         findings[:] = _without_symptoms(findings)
         some = sets[np.arange(0, len(sets), len(sets) // _MOST_SETS + 1)]
         predictions, shifts = _predictions(model, some)

@@ -10,8 +10,7 @@ from setwise._learners.registry import LEARNERS
 from setwise._model.how_trained import HowTrained
 from setwise._search.blend import Chooser
 from setwise._search.ledger import Checkpoint, Job, Ledger
-from setwise._search.plan import Candidate, Plan, n_folds_of, training_size
-from setwise._search.portfolio import BASELINES
+from setwise._search.plan import Candidate, Plan, n_folds_of
 from setwise._search.scheduler import EVERYTHING
 from setwise._search.search import Search
 from setwise._search.workers import Workers
@@ -45,18 +44,13 @@ def train_again(
     options = Options(**how.options).resolved()
     n_folds = n_folds_of(problem, options)
     chosen = [Candidate(name, learner, settings, True) for name, (learner, settings) in how.learners.items()]
-    n_train = training_size(problem, n_folds)
-    baselines = [
-        Candidate(name, name, LEARNERS[name].settings(problem, options, n_train), False)
-        for name in BASELINES
-        if name not in shares and LEARNERS[name].suits(problem)
-    ]
+    constant = Candidate("constant", "constant", None, False)
     first = next(problem.splits(n_folds))
     splits = {0: first, EVERYTHING: replace(first, train=np.arange(len(problem.training.source.sets)), final=True)}
     if earlier is not None and not np.array_equal(earlier, first.train):
         splits[_EARLIER] = replace(first, train=earlier, final=True)
-    jobs = [Job(candidate, 0) for candidate in baselines] + [Job(each, fold) for fold in splits for each in chosen]
-    ledger = Ledger(Checkpoint("", options, Plan(n_folds, 1, (*baselines, *chosen)), problem.preprocessing))
+    jobs = [Job(constant, 0), *(Job(each, fold) for fold in splits for each in chosen)]
+    ledger = Ledger(Checkpoint("", options, Plan(n_folds, 1, (constant, *chosen)), problem.preprocessing))
 
     def show(job: Job, fraction: float) -> None:
         control.show(sum(map(ledger.is_done, jobs)) / len(jobs), job.candidate.name)
@@ -65,7 +59,7 @@ def train_again(
         if not workers.run(jobs, show):
             raise FitError("The refit was stopped, and wrote nothing. Run it again.")
     done = {(job.candidate.name, job.fold): result for job, result in ledger.state.entries}
-    results = {each.name: [done[each.name, 0]] for each in (*baselines, *chosen)}
+    results = {each.name: [done[each.name, 0]] for each in (constant, *chosen)}
     for name in shares:  # Training ran up to the stage that the fit chose, so the last one is the only one.
         whole = results[name][0]
         results[name] = [replace(whole, stages=whole.stages[-1:], outputs=whole.outputs[-1:])]

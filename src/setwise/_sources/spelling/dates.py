@@ -80,7 +80,9 @@ def seconds(series: pl.Series) -> pl.Series:
         return (ticks * 86400).cast(pl.Float64)
     # Whole seconds and their fraction apart, so that a moment gives the same number in every unit.
     unit = _TICKS[getattr(series.dtype, "time_unit", "ns")]
-    return (ticks // unit).cast(pl.Float64) + ((ticks % unit) * (10**9 // unit)).cast(pl.Float64) / 1e9
+    whole, fraction = np.divmod(ticks.fill_null(0).to_numpy(), unit)
+    found = pl.Series(series.name, whole + fraction * (10**9 // unit) / 1e9)
+    return found.set(ticks.is_null(), None) if ticks.has_nulls() else found
 
 
 def moments(cells: np.ndarray) -> np.ndarray:
