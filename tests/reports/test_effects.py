@@ -15,6 +15,7 @@ import setwise
 from setwise import SetRegressor, Sets
 from setwise._learners.learner import Member
 from setwise._model.parts import Part
+from setwise._search.resizing import under
 
 pytestmark = pytest.mark.filterwarnings("ignore::setwise.errors.SetwiseWarning")
 STORED = Path(__file__).parents[1] / "model" / "stored"
@@ -37,6 +38,7 @@ class Known(Member):
 def model_of():
     sets = list(np.random.default_rng(0).normal(size=(30, 5, 2)))
     model = SetRegressor("linear", members=1, verbose=False).fit(sets, [each.sum() for each in sets]).model_
+    model = replace(model, _preprocessing=under(model._preprocessing, None))  # The member sees each set as it is.
     return lambda member: replace(model, _parts=(Part("known", 1.0, 1.0, (member,)),))
 
 
