@@ -8,6 +8,8 @@ import polars as pl
 import pytest
 
 from setwise import SetClassifier, SetRegressor, SetSurvival, load, read_sets
+from setwise._columns.kinds.crystal import Crystal
+from setwise._columns.kinds.position import Position
 from setwise._columns.registry import KINDS
 from setwise._learners.registry import LEARNERS
 from setwise._model.export.inputs import feeds
@@ -27,12 +29,13 @@ POSED = {
     "survival": (SetSurvival, {}, "days,ended", False),
     "deviance": (SetRegressor, {"metric": "tweedie"}, "amount", False),
     "rows": (SetRegressor, {}, "own", True),
+    "crystals": (SetClassifier, {}, "label", False),
     "choice": (SetClassifier, {}, "top", True),
 }
 NAMES = [name for name in LEARNERS if name not in ("constant", "repeat")]
 
 
-def tables(target, per_element, every_kind):
+def tables(target, per_element, every_kind, periodic=False):
     random = np.random.default_rng(0)
     owner, level = np.repeat(np.arange(N_SETS), random.integers(2, 7, N_SETS)), np.arange(N_SETS) % 3
     rows, value = len(owner), np.round(random.normal(2 * level[owner], 1), 2)
@@ -42,7 +45,7 @@ def tables(target, per_element, every_kind):
         "other": -1.5 * level,
         "first": level == 0,
         "second": level > 1,
-        "days": 50 - 9 * level - 4 * np.bincount(owner),  # Of plain numbers, the kernels for crystals see only sizes.
+        "days": 50 - 9 * level - 4 * np.bincount(owner),
         "ended": np.arange(N_SETS) % 4 > 0,
     }
     answers = {name: column[owner] * 1 for name, column in answers.items()}
@@ -67,6 +70,10 @@ def tables(target, per_element, every_kind):
     )
     frame = frame.with_columns(e=(pl.col("px") ** 2 + pl.col("py") ** 2 + pl.col("pz") ** 2 + 1).sqrt())
     flags["momentum"] = "e,px,py,pz"
+    frame = frame.with_columns(element=np.array(["Li", "O", "Fe", "Au"])[level[owner] + random.integers(2, size=rows)])
+    if periodic:
+        cell = {f"cell_{k}": 4.0 * (k % 4 == 0) for k in range(9)}
+        frame, flags["cell"] = frame.with_columns(**cell), list(cell)
     visits = pl.DataFrame(
         {"set_id": random.integers(N_SETS, size=150), "day": days[0, :150], "stay": random.random(150)}
     )
@@ -95,8 +102,8 @@ def test_the_cases_cover_every_task():
 @pytest.mark.parametrize("name", NAMES)
 def test_contract(name, task, tmp_path, monkeypatch):
     estimator, options, target, per_element = POSED[task]
-    every_kind = task in ("classification", "rows")
-    sets = tables(target, per_element, every_kind)
+    every_kind = task in ("classification", "rows", "crystals")
+    sets = tables(target, per_element, every_kind, periodic=task == "crystals")
     for baseline in {"linear", "trees"} - {name}:
         monkeypatch.setitem(LEARNERS, baseline, LEARNERS["constant"])
     chosen = {"integer": True} if name == "integer" else {"model": name}
@@ -112,7 +119,8 @@ def test_contract(name, task, tmp_path, monkeypatch):
             estimator.fit(sets)
         sets, every_kind = tables(target, per_element, False), False
     model = estimator.fit(sets).model_
-    assert not every_kind or {type(kind) for kind in model._preprocessing.main.kinds} == set(KINDS)
+    absent = Position if task == "crystals" else Crystal  # Coordinates are of one of these two kinds.
+    assert not every_kind or {type(kind) for kind in model._preprocessing.main.kinds} == set(KINDS) - {absent}
 
     def output(sets, model=model):
         return model._expected(sets, "cpu")

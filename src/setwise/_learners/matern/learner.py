@@ -183,7 +183,7 @@ def _charted(problem: Problem, block: str) -> tuple[Chart, np.ndarray, np.ndarra
         projection = None
         if block == "spectrum":
             # Scaled halfway, so that the fine terms are neither lost nor dominant.
-            scale = np.sqrt(raw[chosen].std(0) + 1e-6)
+            scale = np.sqrt(or_zero(raw[chosen] - centre).std(0) + 1e-6)
             projection = _leading_axes(or_zero(raw[chosen[:1000]] - centre) / scale)
         chart = Chart(block, centre, scale, projection, raw[:0])
         places, chosen = chart(raw), np.sort(chosen)

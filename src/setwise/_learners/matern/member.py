@@ -17,14 +17,17 @@ _LARGEST_EXPONENT = 80.0
 
 
 def block_of(view: View, name: str) -> Array:
-    """Return all statistics, or one block of the kinds' descriptors. Set-level columns join any but a spectrum."""
-    if name == "all":
-        return view.statistics.astype(np.float64)
-    offered = [kind.descriptors(view.main.cells) for kind in view.main.features.kinds]
+    """Return the kinds' descriptors of that name, or all statistics if there are none.
+
+    The set-level columns and the size join any descriptors but a spectrum.
+    """
+    offered = [kind.descriptors(view.main.cells) for kind in view.main.features.kinds if name != "all"]
     parts = [each[name] for each in offered if name in each]
-    if name != "spectrum" or not parts:
+    if not parts or view.per_element:
+        return view.statistics.astype(np.float64)
+    if name != "spectrum":
         parts += [table.blocks["fixed"].values for table in view.tables] + [view.main.sets.size]
-    return view.per_unit(np.hstack(parts))
+    return np.hstack(parts)
 
 
 @record("chart", "block centre scale projection points")
