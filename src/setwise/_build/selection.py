@@ -89,7 +89,7 @@ class Selections:
         cls, table: Table, tables: Mapping[str, Table], targets: Table | None, known: Mapping[str, TableSchema]
     ) -> "Selections":
         further = [Selection(each, name, known.get(name)) for name, each in tables.items()]
-        return cls(Selection(table, MAIN, known.get(MAIN)), further, targets and Selection(targets))
+        return cls(Selection(table, MAIN, known.get(MAIN)), further, None if targets is None else Selection(targets))
 
     @property
     def parts(self) -> list[Selection]:

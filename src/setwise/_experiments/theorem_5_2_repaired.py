@@ -25,7 +25,7 @@ def _run(n: int, radius: str, points: str, rng: np.random.Generator) -> Row:
     # G* is largest, and its series slowest, where every pair lies within about 1 - r of a pole.
     angles = rng.uniform(-np.pi, np.pi, n) if points == "random" else rng.normal(0, gap, n)
     size = abs(network.target(np.exp(1j * angles)))
-    return {"N": n, "radius": radius, "points": points, "size_of_G": size, "error": network.error_at(angles)}
+    return {"N": n, "radius": radius, "points": points, "size_of_G": size, "error": network.error_at(angles.tolist())}
 
 
 def measure(quick: bool, seed: int) -> Tables:

@@ -85,7 +85,7 @@ def _signature(model: Any, outputs: Any) -> Any:
     results = [ColSpec("double" if cells.dtype.kind == "f" else AnyType(), name) for name, cells in outputs.items()]
     types = {str: "string", float: "double", bool: "boolean"}
     options = [ParamSpec(name, types[type(absent)], absent) for name, absent in requests.OPTIONS.items()]
-    return ModelSignature(Schema(inputs), Schema(results), ParamSchema(options))
+    return ModelSignature(Schema([*inputs]), Schema([*results]), ParamSchema(options))
 
 
 def _requirements() -> list[str]:

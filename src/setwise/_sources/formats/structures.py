@@ -49,7 +49,8 @@ def open_atoms(given: Any, reading: Reading) -> Table:
 
 def open_structures(files: Sequence[Path], source: str, reading: Reading, kind: str | None = None) -> Table:
     """A structure is named as its file is. If a file holds several, their numbers are added."""
-    frames, owners = [], {}
+    frames: list[Frame] = []
+    owners: dict[str, Path] = {}
     column = reading.expected[0] if len(reading.expected) == 1 else "set_id"
     for file in files:
         name, own = _name(file), list(_frames(file, kind or format_of(file), reading))

@@ -51,7 +51,7 @@ class _Censoring:
 
     def weights(self, at: np.ndarray, side: str) -> np.ndarray:
         """Return one over that chance, just before (``left``) or just after (``right``) each time."""
-        chances = self._chances[:, np.searchsorted(self._times, at, side)]  # type: ignore[call-overload]
+        chances = self._chances[:, np.searchsorted(self._times, at, side)]  # type: ignore[call-overload, index]
         return np.divide(1, chances, out=np.zeros(chances.shape), where=chances > 1e-12)
 
 
