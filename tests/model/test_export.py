@@ -21,8 +21,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::setwise.errors.SetwiseWarning")
 STORED = Path(__file__).parent / "stored"
 
 
-def session_of(model, path, threads=1):
-    model.export(path)
+def session_of(model, path, threads=1, precision="single"):
+    model.export(path, precision=precision)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     return onnxruntime.InferenceSession(str(path), options)
@@ -31,7 +31,8 @@ def session_of(model, path, threads=1):
 def agree(model, session, sets):
     """Run with the rows shuffled across sets, and compare with `predict` on the same float32 numbers."""
     sets = replace(sets, values=sets.values.astype(np.float32))
-    given = feeds(sets, model._preprocessing)
+    is_double = session.get_outputs()[0].type == "tensor(double)"
+    given = feeds(sets, model._preprocessing, np.float64 if is_double else np.float32)
     order = np.random.default_rng(0).permutation(len(sets.values))
     (got,) = session.run(None, {name: array if name == "sizes" else array[order] for name, array in given.items()})
     expected = model.predict_proba(sets) if len(model.classes_) else model.predict(sets)
@@ -57,7 +58,8 @@ def agree(model, session, sets):
 def test_every_model_runs_on_any_number_and_size_of_sets(name, target, positions, options, tmp_path):
     sets = mixed_sets(target, positions=positions)
     model = quick_fit(sets, name, **options).model_
-    session = session_of(model, tmp_path / "model.onnx")
+    # The positions lie thousands of deviations from zero, where single precision can cross a tree's threshold.
+    session = session_of(model, tmp_path / "model.onnx", precision="double" if name == "trees" else "single")
     lumped = Sets(
         sets.values, [0, 0, 2, 2, len(sets.values), len(sets.values)], weights=sets.weights, columns=sets.columns
     )

@@ -199,7 +199,7 @@ def test_a_containers_memory_is_the_limit(file, tmp_path, write, monkeypatch):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         write(text, name)
     monkeypatch.setattr(limits.memory_groups, "__defaults__", (tmp_path,))
-    monkeypatch.setattr(limits, "memory_limit", limits._memory.__wrapped__)
+    monkeypatch.setattr(limits, "memory_limit", limits.memory_limit.__wrapped__)
     with pytest.raises(LimitError, match="unpacks to more"):
         read_sets(write("set_id,x\n" + "a,1\n" * 300))
 
