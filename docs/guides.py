@@ -18,6 +18,7 @@ from pathlib import Path
 DOCS = Path(__file__).resolve().parent
 # For each page, the figures that it takes from its reports: the report, and a word of the figure's caption.
 PAGES: dict[str, dict[str, tuple[str, str]]] = {
+    "databases": {},
     "index": {"digit": ("why.html", "")},
     "forecasting": {},
     "weekly": {},
