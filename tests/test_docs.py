@@ -32,7 +32,7 @@ def empty_folder(tmp_path, monkeypatch):
 
 def quickened(words):
     """The pages show what a default fit gives, which `docs/guides.py` runs. Here its commands need only work."""
-    is_default_fit = words[0] == "fit" and not {"--model", "--budget", "--integer", "--bits"} & set(words)
+    is_default_fit = words[0] == "fit" and not {"--model", "--budget", "--epochs", "--integer"} & set(words)
     return [*words, "--model", "trees", "--budget", "1"] if is_default_fit else words
 
 

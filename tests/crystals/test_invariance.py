@@ -82,6 +82,8 @@ def test_saved_exported_and_explained(fitted, tmp_path):
     expected = model.predict(crystals)
     np.testing.assert_array_equal(setwise.load(tmp_path / "model").predict(crystals), expected)
     np.testing.assert_allclose(setwise.load(tmp_path / "model.onnx").predict(crystals), expected, rtol=1e-4)
+    view = model._preprocessing.view(setwise.read_sets(crystals, like=model))
+    assert len(set(view.names)) == view.statistics.shape[1]
     assert len(model.explain(crystals[:3])) == sum(map(len, crystals[:3]))
 
 

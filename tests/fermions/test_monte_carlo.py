@@ -203,3 +203,11 @@ def test_a_first_format_keeps_its_single_p_exponent(tmp_path):
     settings = {"n_determinants": 1, "walkers": 16, "samples": 64, "checkpoint": checkpoint}
     resumed = fermions.ground_state(fermions.molecule("B"), steps=1, **settings).wavefunction
     torch.testing.assert_close(resumed.state_dict(), stored.state_dict())
+
+
+def test_the_second_format_resumes_to_its_stored_wavefunction(tmp_path):
+    checkpoint = shutil.copy(DATA / "boron_v2.checkpoint", tmp_path)
+    settings = {"n_determinants": 1, "walkers": 16, "samples": 64, "checkpoint": checkpoint}
+    resumed = fermions.ground_state(fermions.molecule("B"), steps=1, **settings).wavefunction
+    stored = fermions.load_wavefunction(DATA / "boron_v2.wavefunction")
+    torch.testing.assert_close(resumed.state_dict(), stored.state_dict())

@@ -253,4 +253,5 @@ def test_a_stored_graph_of_format_2_keeps_its_inputs_metadata_and_results(tmp_pa
     before, now = (session.get_modelmeta().custom_metadata_map for session in (old, new))
     assert (before.pop("format_version"), now["format_version"]) == ("2", "3")
     del before["setwise"]  # The stored records, which are of that format.
+    now["declared"] = now["declared"].replace("the text's first 100000 characters", "the text")  # A stated limit.
     assert before.items() <= now.items()

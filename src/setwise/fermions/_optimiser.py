@@ -20,6 +20,7 @@ _RATE = 0.05
 # The longest step, and the number of steps after which it and the rate have fallen by half. Molecules have noisier
 # energies and slow valence modes, so they take shorter steps for longer.
 _PACE = {"ring": (0.2, 100), "trap": (0.2, 100), "atoms": (0.08, 300)}
+_SNAPSHOTS = 1.22  # Each snapshot is taken after this many times the steps of the one before.
 _CLIP = 5  # Energies are clipped this many mean deviations from their median.
 
 
@@ -28,7 +29,7 @@ class Optimiser:
 
     Attributes:
         history: For each step, the walkers' mean local energy and its variance, unclipped.
-        average, earlier: Running means of the parameters. The second is centred two thirds into the run.
+        earlier: The last three snapshots of the mean parameters. The first is from 55 to 67% into the run.
     """
 
     def __init__(self, system: System, wavefunction: nn.Module, walkers: int, seed: int) -> None:
@@ -36,7 +37,7 @@ class Optimiser:
         self._parameters = list(trained(wavefunction).values())
         self.walkers = Walkers(system.space, walkers, torch.Generator().manual_seed(seed))
         self.vector = self.average = torch.cat([parameter.detach().flatten() for parameter in self._parameters])
-        self.earlier = self.vector
+        self.earlier = self.vector.repeat(3, 1)
         self.direction = torch.zeros_like(self.vector)
         self.history: list[tuple[float, float]] = []
         space = system.space
@@ -89,7 +90,9 @@ class Optimiser:
             self.assign(self.vector)
         # The result is an average over about the last tenth of the run, which removes much of the noise.
         self.average = self.average.lerp(self.vector, 1 / (1 + len(self.history) / 10))
-        self.earlier = self.earlier.lerp(self.vector, 1 / (1 + len(self.history) / 2))
+        steps = len(self.history)
+        if int(math.log(steps + 2, _SNAPSHOTS)) > int(math.log(steps + 1, _SNAPSHOTS)):
+            self.earlier = torch.cat([self.earlier[1:], self.average[None]])
         self.history.append((float(parts[0].mean()), float(parts[0].var())))
 
     def state(self) -> dict[str, np.ndarray]:

@@ -207,7 +207,7 @@ def _train(
 
     @cache
     def gain_at(step: int) -> Gain:
-        later, earlier = optimiser.copy_with(optimiser.average), optimiser.copy_with(optimiser.earlier)
+        later, earlier = optimiser.copy_with(optimiser.average), optimiser.copy_with(optimiser.earlier[0])
         chain = Walkers(system.space, walkers, torch.Generator().manual_seed(seed + step))
         return measure_gain(system, later, earlier, chain, tolerance(system, energies[-1]), must_end)
 

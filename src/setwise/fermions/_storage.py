@@ -84,7 +84,7 @@ class Checkpoint:
             name, options = run["ansatz"]
             own = self._run["ansatz"][1] or {}
             run["ansatz"] = [name, options and options | {key: own.get(key) for key in _IMPLIED}]
-            state["earlier"] = state["average"]
+            state["earlier"] = state["average"][None].repeat(3, 0)
         changed = [name for name, value in self._run.items() if run.get(name) != value]
         # A user's potential is code, so it is recognised by its values.
         if changed or not self._potential(torch.tensor(state["probes"])).allclose(torch.tensor(state["potential"])):
