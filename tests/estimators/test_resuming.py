@@ -163,7 +163,7 @@ def test_a_stored_checkpoint_of_format_2_resumes_and_keeps_its_finished_members(
 
 
 def test_a_fit_without_resume_keeps_an_unfinished_checkpoint_aside(folder, cli):
-    flags = ["fit", *FLAGS.split(), "-o", "model", "--model", "linear"]
+    flags = ["fit", *FLAGS.replace("--epochs 40", "").split(), "-o", "model", "--model", "linear"]
     cli(*flags, "--time-limit", 0)
     before = (folder / "model.checkpoint").read_bytes()
     assert "is kept as 'model.checkpoint.1'" in cli(*flags).err

@@ -7,6 +7,7 @@ import sys
 import tempfile
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -21,6 +22,7 @@ from setwise import Sets
 from setwise._search.pool import local, pool, sharing
 from setwise._search.pool.local import affordable_workers
 from setwise._search.pool.pool import Pool, Wave, Work
+from setwise._sets import schema_of
 from setwise._training.control import Control
 from setwise._training.setup import make_problem
 from setwise.errors import FitError, SetwiseWarning
@@ -36,6 +38,7 @@ def two_cores(monkeypatch):
 @pytest.fixture
 def source():
     sets = Sets.from_list(np.arange(600.0).reshape(100, 3, 2))
+    sets = replace(sets, schema=replace(schema_of(sets), keep=("0", "1")))  # Both columns count the rows.
     return make_problem(sets, np.arange(100.0), "regression", 0).training.source
 
 

@@ -19,7 +19,7 @@ from setwise._sources.table import Reading
 from setwise.errors import InputError
 
 
-def assemble(schema: Schema, scans: Scans, flags: Any, reading: Reading) -> tuple[Sets, dict[str, Sets]]:
+def assemble(schema: Schema, scans: Scans, flags: Any, reading: Reading, *, every_id: bool) -> tuple[Sets, dict[str, Sets]]:
     """Return the sets and, for each table that cutoffs cut, all the rows of each set's id.
 
     Of the ``flags``, only those that say which sets are wanted are looked at.
@@ -50,7 +50,7 @@ def assemble(schema: Schema, scans: Scans, flags: Any, reading: Reading) -> tupl
     )
     if flags.skip_unlabelled and sets._stored.row_target is not None:
         return _with_labelled_rows(sets, reading), {}
-    if has_cutoffs and not (exists := _exist(sets, scans, joined)).all():
+    if has_cutoffs and not every_id and not (exists := _exist(sets, scans, joined)).all():
         reading.findings.add("ids_yet_to_come", count=int((~exists).sum()))
         return sets[exists], {name: whole[exists] for name, whole in histories.items()}
     return sets, histories

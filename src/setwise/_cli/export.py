@@ -39,11 +39,9 @@ def command(
     from setwise._serving.write import write_mlflow
 
     fitted = load(model)
-    result: Any
-    if mlflow:
-        result = write_mlflow(fitted, output)
-    else:
-        result = fitted.export(output, precision=precision, max_size=max_size)
+    result: Any = (
+        write_mlflow(fitted, output) if mlflow else fitted.export(output, precision=precision, max_size=max_size)
+    )
     if as_json:
         print_json(result.to_dict())
     elif hasattr(result, "show"):

@@ -97,7 +97,7 @@ class _SetEstimator(DataFlags, BaseEstimator):
         widths: list[int] = []
 
         def read(more: Mapping[str, list[str]]) -> Data:
-            sets, held_out = without_strays(self._read(X, more), y), None
+            sets, held_out = without_strays(self._read(X, more, y), y), None
             if validation is not None:
                 other, answers = validation if isinstance(validation, tuple) else (validation, None)
                 like = {"like": sets, "target": sets.roles.target if answers is None else None, "tables": self.tables}
@@ -156,7 +156,7 @@ class _SetEstimator(DataFlags, BaseEstimator):
     def fit_transform(self, X: Any, y: ArrayLike | None = None, **fitting: Any) -> np.ndarray:
         """Fit, and return the vectors of the same sets."""
         self.fit(X, y, **fitting)
-        sets = without_strays(self._read(X, {}), y) if is_table(X) else X
+        sets = without_strays(self._read(X, {}, y), y) if is_table(X) else X
         if isinstance(sets, Sets) and not sets.roles.per_element and by_id(y, sets, "y") is not y:
             warnings.warn(
                 "The vectors are in the order of the sets, and y is in another. A pipeline's next step pairs them by "
@@ -213,7 +213,7 @@ class _SetEstimator(DataFlags, BaseEstimator):
             own = {} if reading.keys() & {"targets", "cutoff"} else {"targets": self.targets, "cutoff": self.cutoff}
             own |= {"skip_unlabelled": self.skip_unlabelled or None}
             reading = {name: value for name, value in own.items() if value is not None} | reading
-        sets = without_strays(model._as_sets(X, self._reading(X, reading), model.roles.target if y is None else ()), y)
+        sets = model._labelled(X, self._reading(X, reading), y)
         target, known = answers_of(with_boolean_target(sets, reading.get("targets"), X), y, model.roles.target)
         predicted, weights = (
             model.predict(sets, device=self.device, force=True),
@@ -228,11 +228,11 @@ class _SetEstimator(DataFlags, BaseEstimator):
         check_is_fitted(self)
         self.model_.save(path)
 
-    def _read(self, X: Any, more: Mapping[str, list[str]]) -> Sets:
+    def _read(self, X: Any, more: Mapping[str, list[str]], y: Any) -> Sets:
         flags = given_flags(self)
         if is_table(X):
             flags = dict(with_usual_targets(with_columns(flags, more), getattr(self, "task", None)))
-            return with_boolean_target(read_within(self.budget, X, **flags), self.targets, X)
+            return with_boolean_target(read_within(self.budget, X, labelled=y is not None, **flags), self.targets, X)
         sets = as_sets(X)
         warn_of(sets.findings, stacklevel=4)
         if unused := [name for name in flags if name not in ("per_element", "horizon", "keep", "force")]:

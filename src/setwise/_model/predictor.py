@@ -17,7 +17,7 @@ from setwise._model import decisions
 from setwise._model.inputs import is_table
 from setwise._model.last_time import same_as_last_time
 from setwise._model.summary import Evaluation
-from setwise._reading.read import read_sets
+from setwise._reading.read import read_within
 from setwise._schema.schema import Schema
 from setwise._sets import Column, Roles, Sets
 from setwise._sources.arrays import as_sets
@@ -161,7 +161,7 @@ class Predictor:
         """
         from setwise._training.setup import truth_of  # Predicting needs nothing of training, nor its Numba.
 
-        sets, task = without_strays(self._as_sets(sets, reading, self.roles.target if y is None else ()), y), self._task
+        sets, task = self._labelled(sets, reading, y), self._task
         given, known = answers_of(sets, y, self.roles.target)
         target = task.encode(task.gathered(given, self.roles.target or target_names(sets, y)), lenient=True)
         truth = truth_of(
@@ -189,11 +189,15 @@ class Predictor:
             check_batch(self._preprocessing, sets)
         return sets
 
-    def _as_sets(self, given: Any, reading: dict[str, Any], target: tuple[str, ...] = ()) -> Sets:
+    def _labelled(self, given: Any, reading: dict[str, Any], y: Any) -> Sets:
+        """Return the sets to score: with their own target, or else those that ``y`` is for."""
+        own = {"target": self.roles.target or None} if y is None else {"labelled": True}
+        return without_strays(self._as_sets(given, reading, **own), y)
+
+    def _as_sets(self, given: Any, reading: dict[str, Any], **defaults: Any) -> Sets:
         no_records = isinstance(given, list) and not given and bool(reading)
         if (is_table(given) or no_records) and (self.roles.set or "set" in reading):
-            reading = {"target": target or None} | reading
-            return read_sets(given, like=self, **reading)
+            return read_within(None, given, like=self, **defaults | reading)
         if unused := [name for name in reading if name != "force"]:
             raise InputError(
                 f"{', '.join(unused)} applies to reading a table, and these are sets already. Leave it out."

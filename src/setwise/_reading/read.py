@@ -59,8 +59,13 @@ def read_sets(source: Any, *, like: Any = None, **flags: Any) -> Sets:
     return read_within(None, source, like=like, **flags)
 
 
-def read_within(budget: float | None, source: Any, /, *, like: Any = None, **flags: Any) -> Sets:
-    """`read_sets` for a fit, whose budget bounds how many summaries of a database are tried and kept."""
+def read_within(
+    budget: float | None, source: Any, /, *, like: Any = None, labelled: bool = False, **flags: Any
+) -> Sets:
+    """`read_sets` for a fit, whose budget bounds how many summaries of a database are tried and kept.
+
+    ``labelled`` says that the caller has a target for every id, which names them as a table of targets would.
+    """
     limits.check_not_forked()
     _SIGNATURE.bind(source, **flags)  # It names a keyword that does not exist.
     given, stored = DataFlags(**flags), None if like is None else schema_of(like)
@@ -69,7 +74,7 @@ def read_within(budget: float | None, source: Any, /, *, like: Any = None, **fla
 
         sets = read_database(source, given, stored, budget)
     else:
-        sets = _read_elements(source, given, stored)
+        sets = _read_elements(source, given, stored, labelled)
     warn_of(sets.findings, stacklevel=3)
     return sets
 
@@ -98,7 +103,7 @@ _SIGNATURE = inspect.Signature(
 read_sets.__signature__ = _SIGNATURE  # type: ignore[attr-defined]
 
 
-def _read_elements(source: Any, flags: Any, stored: Schema | None) -> Sets:
+def _read_elements(source: Any, flags: Any, stored: Schema | None, labelled: bool) -> Sets:
     reading = _reading(flags, stored)
     with reading.cleanup:
         table, tables, targets = _opened(source, flags, reading)
@@ -111,7 +116,7 @@ def _read_elements(source: Any, flags: Any, stored: Schema | None) -> Sets:
         else:
             schema = stored
             scans = Scans.of(bind(schema, table, tables, targets, flags, reading), reading, schema.classes)
-        sets, histories = assemble(schema, scans, flags, reading)
+        sets, histories = assemble(schema, scans, flags, reading, every_id=labelled)
     if sets.roles.cell:
         check_cells(sets, reading.findings)
     if stored is not None:
