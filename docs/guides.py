@@ -30,6 +30,8 @@ PAGES: dict[str, dict[str, tuple[str, str]]] = {
 }
 WIDTH = 110
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```\n(\n```text\n.*?^```\n)?", re.MULTILINE | re.DOTALL)
+# How scores were estimated, which only the tour repeats.
+METHOD = re.compile(r"^Estimates ± .*?(?:helped\s+to\s+choose\.)\n", re.MULTILINE | re.DOTALL)
 IMAGE = re.compile(r'base64,([^"]+)" alt="([^"]*)"')
 
 
@@ -47,6 +49,7 @@ def refresh(page: str) -> None:
     def run(block: re.Match[str]) -> str:
         language, code, shown = block.groups()
         output = re.sub(r"(?<=,)-?\d+\.\d{7,}", lambda long: f"{float(long[0]):.2f}", output_of(language, code, names))
+        output = output if page == "index" else METHOD.sub("", output)
         lines = "\n".join(textwrap.fill(line, WIDTH) for line in output.splitlines()).strip("\n")
         return f"```{language}\n{code}```\n\n```text\n{lines}\n```\n" if shown else block[0]
 

@@ -99,12 +99,13 @@ def test_a_bad_formula_is_named_with_its_row(formula):
         read_sets(pl.DataFrame({"f": ["NaCl", formula]}), formula="f")
 
 
-def test_a_molar_mass_grows_with_the_formula():
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_molar_mass_grows_with_the_formula(tmp_path):
     masses, random = {"Fe": 55.845, "O": 15.999, "Ti": 47.867}, np.random.default_rng(0)
     counts = random.integers(1, 9, (80, 3))
     formulas = ["".join(f"{name}{n}" for name, n in zip(masses, row, strict=True)) for row in counts]
     frame = pl.DataFrame({"formula": formulas, "target": counts @ list(masses.values())})
-    fitted = setwise.SetRegressor(model="linear", formula="formula", threads=1).fit(frame)
+    fitted = setwise.SetRegressor(model="linear", formula="formula", threads=1).fit(frame, report=tmp_path / "fit.html")
     new = pl.DataFrame({"formula": ["FeTiO3", "Fe20Ti20O60"]})
     assert fitted.predict(new) == pytest.approx([151.709, 3034.18], rel=1e-3)
 

@@ -42,7 +42,9 @@ def _against_time(summary: FitSummary, found: Search, jobs: Sequence[tuple[Job, 
     figure, axis = panel()
     n_train = float(np.mean([len(split.train) for split in found.splits]))
     for index, name in enumerate(name for name in found.results if name != "constant"):
-        own = [(job, result) for job, result in jobs if any(result is each for each in found.results[name])]
+        own = [
+            (job, result) for job, result in jobs if any(result.stages is each.stages for each in found.results[name])
+        ]
         seconds = np.mean([job.candidate.seconds(found.problem, n_train) * result.effort for job, result in own])
         score, style = summary.scores[name][summary.metric], series_style(index) | {"linestyle": "", "markersize": 7}
         style["marker"] = _MARKERS[index % len(_MARKERS)]
