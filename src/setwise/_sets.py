@@ -66,7 +66,7 @@ class Sets:
         id_types: For each column of ``ids``, the NumPy type in which predictions give it back, or "" for text.
         findings: What `read_sets` noticed, and what it did about it.
 
-    Example:
+    Examples:
         >>> sets = Sets.from_list([[[1.0], [2.0]], [], [[5.0]]])
         >>> sets.sizes.tolist(), sets[[2, 0]].values.ravel().tolist()
         ([2, 0, 1], [5.0, 1.0, 2.0])

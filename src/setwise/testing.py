@@ -34,7 +34,7 @@ def assert_invariant(
     Returns:
         The largest relative error measured.
 
-    Example:
+    Examples:
         >>> from setwise.nn import DeepSets
         >>> batch = SetBatch.from_list([torch.randn(size, 3) for size in (5, 0, 2)])
         >>> assert_invariant(DeepSets(3, 1), batch) < 1e-4
@@ -53,7 +53,7 @@ def assert_equivariant(
 ) -> float:
     """As `assert_invariant`, for a layer whose rows must follow their elements.
 
-    Example:
+    Examples:
         >>> from setwise.nn import PairLayer
         >>> batch = SetBatch.from_list([torch.randn(size, 3) for size in (5, 0, 2)])
         >>> assert_equivariant(PairLayer(3, 4), batch) < 1e-4
@@ -83,7 +83,7 @@ def assert_antisymmetric(
     Returns:
         The largest relative error measured.
 
-    Example:
+    Examples:
         >>> assert_antisymmetric(torch.linalg.det, torch.randn(5, 3, 3, dtype=torch.float64)) < 1e-9
         True
     """

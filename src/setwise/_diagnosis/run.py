@@ -55,7 +55,7 @@ def diagnose(
         report: Where to write an HTML page with the curves.
         verbose: Whether to show a progress bar.
 
-    Example:
+    Examples:
         >>> sets = list(np.random.default_rng(0).normal(size=(60, 4, 1)))
         >>> diagnosis = diagnose(sets, [rows.mean() for rows in sets], questions="size_transfer", verbose=False)
         >>> diagnosis.size_transfer.headline  # All these sets have one size.

@@ -326,7 +326,7 @@ class SetClassifier(ClassifierMixin, _SetEstimator):
         summary_: Held-out scores beside the baselines', and what was chosen.
         classes_: The labels, in the order of the probabilities.
 
-    Example:
+    Examples:
         >>> rng = np.random.default_rng(0)
         >>> sets = [rng.normal(label, 1, size=(9, 2)) for label in [0, 3] * 20]
         >>> SetClassifier("linear", verbose=False).fit(sets, ["low", "high"] * 20).predict(sets[:2]).tolist()

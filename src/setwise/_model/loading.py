@@ -23,7 +23,7 @@ def load(path: PathLike) -> Any:
     Raises:
         FormatError: The file is truncated, altered, of another kind, or from a newer release.
 
-    Example:
+    Examples:
         >>> from setwise import SetRegressor
         >>> sets = [[[k % 7], [k % 5]] for k in range(40)]
         >>> SetRegressor("linear", verbose=False).fit(sets, [k % 7 + k % 5 for k in range(40)]).save("sum.setwise")

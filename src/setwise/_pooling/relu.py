@@ -47,7 +47,7 @@ def pair_relu_sum(u: Tensor, v: Tensor, offsets: Any, weights: Tensor | None = N
     Returns:
         A tensor shaped like ``u``.
 
-    Example:
+    Examples:
         >>> x = torch.tensor([[0.0], [1.0], [3.0]])
         >>> pair_relu_sum(x, -x, [0, 3]).flatten().tolist()
         [0.0, 1.0, 5.0]

@@ -49,7 +49,7 @@ def read_sets(source: Any, *, like: Any = None, **flags: Any) -> Sets:
     Raises:
         InputError: The source is damaged or ambiguous. The message names the cause and the option that settles it.
 
-    Example:
+    Examples:
         >>> import polars as pl
         >>> frame = pl.DataFrame({"jet": ["a", "b", "a"], "pt": [1.0, 2.0, 3.0], "top": [1, 0, 1]})
         >>> sets = read_sets(frame, set="jet", target="top")

@@ -31,7 +31,7 @@ class Places:
 def coordinate_pair(names: Sequence[str]) -> tuple[str, str] | None:
     """Return two names that differ only by a word such as x and y.
 
-    Example:
+    Examples:
         >>> coordinate_pair(["max", "may", "Tile_Y", "Tile_X"])
         ('Tile_X', 'Tile_Y')
     """

@@ -21,7 +21,7 @@ _MEAN_MONTH = 365.2425 * _DAY / 12
 class Horizon:
     """A ``count`` of a ``unit`` such as ``day``. Without a unit, it is in that of a time column of plain numbers.
 
-    Example:
+    Examples:
         >>> january_31 = np.array([30 * 86_400.0])
         >>> (Horizon.parse("1 month").after(january_31) / 86_400).tolist()  # 28 February
         [58.0]

@@ -86,7 +86,7 @@ def equal(
     input. ``certificate`` comes from shrinking ``first`` into ``second``, and one that does not hold raises
     `FormatError`. Samples never prove equality.
 
-    Example:
+    Examples:
         >>> from torch import nn
         >>> network = nn.Sequential(nn.Linear(2, 4), nn.ReLU(), nn.Linear(4, 1))
         >>> equal(network, network).verdict

@@ -117,7 +117,7 @@ def shrink(
     ``time_limit`` bounds the linear programs, in seconds. With ``exact``, no stored weight is ever rounded.
     The checker replays the certificate against the new model before ``output`` and ``certificate`` are written.
 
-    Example:
+    Examples:
         >>> from torch import nn
         >>> network = nn.Sequential(nn.Linear(1, 2), nn.ReLU(), nn.Linear(2, 1))
         >>> network[0].weight.data[:], network[0].bias.data[:] = 1, 0  # Two equal neurons.

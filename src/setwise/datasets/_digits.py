@@ -10,7 +10,7 @@ def digits() -> Sets:
 
     The images are Alpaydin and Kaynak's optical digits from the UCI repository, as scikit-learn ships them.
 
-    Example:
+    Examples:
         >>> digits()
         Sets(1,797 sets, 58,736 rows, 2 columns)
     """

@@ -86,7 +86,7 @@ def planted(
         sizes: The least and the greatest size; sizes are uniform between them.
         noise: The deviation of the normal noise on the target, relative to the target's own.
 
-    Example:
+    Examples:
         >>> sets = planted("max", 5, noise=0)
         >>> bool(sets.target[0] == sets[0].T[0].max())
         True

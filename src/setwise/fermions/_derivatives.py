@@ -35,7 +35,7 @@ def local_energy(system: System, wavefunction: nn.Module, x: Tensor, *, autograd
 
     The built-in ansätze carry the Laplacian forward; other modules, and ``autograd=True``, differentiate twice.
 
-    Example:
+    Examples:
         >>> from setwise.fermions import Slater, trap
         >>> system, x = trap(2), torch.tensor([[[0.3], [-1.0]]], dtype=torch.float64)
         >>> round(local_energy(system, Slater(system), x).item(), 2)

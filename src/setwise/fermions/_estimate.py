@@ -60,7 +60,7 @@ def estimate_energy(
 
     A plain `Slater` on the Calogero-Sutherland ring has infinite variance, so its energy is computed exactly instead.
 
-    Example:
+    Examples:
         >>> from setwise.fermions import Slater, trap
         >>> round(estimate_energy(trap(2), Slater(trap(2)), samples=1024).energy, 1)
         2.0

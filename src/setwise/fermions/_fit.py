@@ -51,7 +51,7 @@ def fit_function(
             ``lambda x: wave(np.exp(1j * x[..., 0]))`` and a wavefunction with ``complex=True`` and enough ``n_basis``.
         samples: The number of training points, and again of fresh points for the estimate.
 
-    Example:
+    Examples:
         >>> from setwise.fermions import Slater, ring
         >>> fit = fit_function(Slater(ring(2)), lambda x: np.sin(x[:, 0, 0] - x[:, 1, 0]), samples=1000)
         >>> fit.error < 0.01

@@ -25,7 +25,7 @@ def ring(
 
     ``spin`` is up minus down; the default is spinless. The potentials are as for `custom`, with period 2π.
 
-    Example:
+    Examples:
         >>> ring(3).exact_energy  # The waves -1, 0 and 1.
         1.0
     """
@@ -39,7 +39,7 @@ def ring(
 def calogero_sutherland(n_particles: int, coupling: float = 2.0, *, antiperiodic: bool = False) -> System:
     """Spinless fermions on the unit circle with ``V = Σ_{i<j} λ(λ - 1) / (4 sin²(θ_ij / 2))``; λ is ``coupling``.
 
-    Example:
+    Examples:
         >>> calogero_sutherland(3).exact_energy
         4.0
     """
@@ -58,7 +58,7 @@ def trap(
 
     ``spin`` is up minus down; the default is spinless.
 
-    Example:
+    Examples:
         >>> trap(3).exact_energy  # 1/2 + 3/2 + 5/2
         4.5
     """
@@ -76,7 +76,7 @@ def trap(
 def quantum_dot(n_particles: int, *, dim: int = 2, spin: int | None = None, frequency: float = 1.0) -> System:
     """Electrons in a harmonic trap, ``V = (ω²/2) Σ r_i² + Σ_{i<j} 1 / r_ij``. The default spin is 0 or 1.
 
-    Example:
+    Examples:
         >>> quantum_dot(6).space.n_particles
         6
     """
@@ -106,7 +106,7 @@ def custom(
         length: Roughly the size of the lowest orbital: a starting value.
         coulomb: If ``two_body`` behaves as c / r at contact, give c, so that the wavefunction has the matching cusp.
 
-    Example:
+    Examples:
         >>> import torch
         >>> wells = custom(3, one_body=lambda x: (x[..., 0] ** 2 - 1) ** 2)
         >>> wells.potential(torch.zeros(1, 3, 1)).tolist()

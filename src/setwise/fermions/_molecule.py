@@ -35,7 +35,7 @@ def molecule(atoms: PathLike, *, units: str = "angstrom", charge: int = 0, spin:
         units: ``"angstrom"`` or ``"bohr"``, for the positions given.
         spin: Up minus down. The default follows Hund's rule for one atom, and is otherwise 0 or 1.
 
-    Example:
+    Examples:
         >>> space = molecule("H 0 0 0; H 0 0 0.74").space
         >>> space.n_particles, space.dim
         (2, 3)

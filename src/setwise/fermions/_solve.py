@@ -61,7 +61,7 @@ def ground_state(
         time_limit: Seconds after which training stops. The final run follows, as it does after a first Ctrl-C.
         checkpoint: A file that training resumes from if it exists, and that is written every ten seconds.
 
-    Example:
+    Examples:
         >>> from setwise.fermions import trap
         >>> round(ground_state(trap(2), "slater", steps=2, samples=1024, verbose=False).energy, 1)
         2.0

@@ -23,7 +23,7 @@ _IMPLIED = {"p_exponents": 1}
 def save_wavefunction(wavefunction: nn.Module, path: PathLike) -> None:
     """Store one of the four ansätze, with its particles and geometry. The potential is not stored.
 
-    Example:
+    Examples:
         >>> from setwise.fermions import Slater, trap
         >>> save_wavefunction(Slater(trap(2)), "pair.wavefunction")
     """
@@ -37,7 +37,7 @@ def save_wavefunction(wavefunction: nn.Module, path: PathLike) -> None:
 def load_wavefunction(path: PathLike) -> Wavefunction:
     """Return the wavefunction that `save_wavefunction` or ``setwise ground-state -o`` stored.
 
-    Example:
+    Examples:
         >>> from setwise.fermions import Jastrow, trap
         >>> save_wavefunction(Jastrow(trap(2)), "pair.wavefunction")
         >>> type(load_wavefunction("pair.wavefunction")).__name__

@@ -21,7 +21,7 @@ class SelfAttention(nn.Module):
         heads: The number of attention heads.
         activation: As for `MLP`, in the feed-forward part.
 
-    Example:
+    Examples:
         >>> SelfAttention(16)(SetBatch(torch.randn(7, 16), [0, 2, 7])).values.shape
         torch.Size([7, 16])
     """

@@ -25,7 +25,7 @@ class SetBatch:
         weights: Multiplicities of shape (rows,), 0 or more. Weight 2 acts as the row twice, weight 0 as no row.
         positions: Coordinates of shape (rows, axes), for `DistanceLayer`.
 
-    Example:
+    Examples:
         >>> batch = SetBatch.from_list([torch.ones(2, 3), torch.ones(0, 3), torch.ones(4, 3)])
         >>> batch.n_sets, batch.offsets.tolist()
         (3, [0, 2, 2, 6])

@@ -29,7 +29,7 @@ class DeepSets(nn.Module):
         psi, rho: Your own modules, in place of the `MLP`s.
         dtype: Real or complex.
 
-    Example:
+    Examples:
         >>> network = DeepSets(3, 1, pooling=("mean", "max"))
         >>> network(SetBatch(torch.randn(7, 3), [0, 2, 7])).shape
         torch.Size([2, 1])

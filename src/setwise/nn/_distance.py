@@ -26,7 +26,7 @@ class DistanceLayer(nn.Module):
         pooling: ``sum`` or ``mean``.
         activation: As for `MLP`.
 
-    Example:
+    Examples:
         >>> batch = SetBatch(torch.randn(7, 16), [0, 2, 7], positions=torch.randn(7, 3))
         >>> DistanceLayer(16, reach=5.0)(batch).values.shape
         torch.Size([7, 16])

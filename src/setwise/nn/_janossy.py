@@ -27,7 +27,7 @@ class JanossyPooling(nn.Module):
         hidden, activation, dtype: As for `MLP`.
         psi: Your own module, called with k tensors of shape (tuples, in_features).
 
-    Example:
+    Examples:
         >>> JanossyPooling(3, 8, order=3)(SetBatch(torch.randn(7, 3), [0, 2, 7])).shape
         torch.Size([2, 8])
     """

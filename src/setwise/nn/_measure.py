@@ -23,7 +23,7 @@ class MeasureNetwork(nn.Module):
         power: The power of the inner activation: 2 in the thesis's theorems.
         activation: As for `MLP`. The path norm is invariant under rescaling only for ReLU.
 
-    Example:
+    Examples:
         >>> network = MeasureNetwork(3, 1, kind="S2")
         >>> loss = network(SetBatch(torch.randn(7, 3), [0, 2, 7])).square().mean() + 0.01 * network.path_norm()
     """

@@ -25,7 +25,7 @@ class PairLayer(nn.Module):
         psi: Your own module, as for `PairwiseNetwork`.
         dtype: Real or complex.
 
-    Example:
+    Examples:
         >>> from setwise.nn import DeepSets
         >>> network = nn.Sequential(PairLayer(3, 16), PairLayer(16, 16), DeepSets(16, 1))
         >>> network(SetBatch(torch.randn(7, 3), [0, 2, 7])).shape

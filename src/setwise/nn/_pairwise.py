@@ -31,7 +31,7 @@ class PairwiseNetwork(nn.Module):
         rho: Your own module for the pooled features.
         dtype: Real or complex.
 
-    Example:
+    Examples:
         >>> PairwiseNetwork(3, 1)(SetBatch(torch.randn(7, 3), [0, 2, 7])).shape
         torch.Size([2, 1])
     """

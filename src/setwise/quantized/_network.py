@@ -265,7 +265,7 @@ def _fractions(rows: Sequence[Sequence[int]], denominator: int) -> np.ndarray:
 def example_networks() -> tuple[Network, Network, Network]:
     """Return Milanta's three different networks for one function: two unit tents, over [0, 2] and [4, 6].
 
-    Example:
+    Examples:
         >>> first, second, third = example_networks()
         >>> first.function() == second.function() == third.function()
         True

@@ -94,7 +94,7 @@ def width_certificate(
 
     The certificate concerns analytic networks under V or A, not ReLU networks on real tables.
 
-    Example:
+    Examples:
         >>> from setwise.symfunc import Polynomial
         >>> width_certificate(Polynomial.power_sum(1) * Polynomial.power_sum(2), n=6).exact
         True

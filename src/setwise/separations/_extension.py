@@ -19,7 +19,7 @@ Pair = tuple[np.ndarray, np.ndarray, float, float]  # Two sets, their Wasserstei
 def soft_max(x: ArrayLike, *, sharpness: float = 1.0) -> np.ndarray:
     """Return ``log(mean(exp(sharpness x))) / sharpness`` on the last axis: within ``log(N)/sharpness`` of the max.
 
-    Example:
+    Examples:
         >>> round(float(soft_max([0, 1], sharpness=100)), 3)
         0.993
     """
@@ -109,7 +109,7 @@ def extends_to_measures(
     "Shrink" means by 1% while the distance falls 16-fold or more, without levelling off. Gaps under 1e-5 of the
     function's size count as rounding. A continuous function that is as steep as this can be rejected.
 
-    Example:
+    Examples:
         >>> extends_to_measures(np.mean).extends, extends_to_measures(np.max).extends
         (True, False)
     """

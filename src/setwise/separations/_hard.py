@@ -208,7 +208,7 @@ class Pairwise(HardFunction):
 def scalar_hard_function(n: int) -> HardFunction:
     """Return ``Σ_{t ≤ n/2} p_t²`` on n scalars, normalised. Its least error is exactly ``1 - 2L/n`` (Theorem 4.6).
 
-    Example:
+    Examples:
         >>> float(scalar_hard_function(8).error(1).lower)
         0.75
     """
@@ -219,7 +219,7 @@ def scalar_hard_function(n: int) -> HardFunction:
 def flat_hard_function(n: int, dim: int) -> HardFunction:
     """Return ``Σ_{|α| = n/2} p_α²`` on 2n vectors, normalised (Theorem 4.15). All its terms weigh the same.
 
-    Example:
+    Examples:
         >>> g = flat_hard_function(4, dim=3)
         >>> round(float(g.error(1).lower), 4)
         0.2778
@@ -237,7 +237,7 @@ def pairwise_hard_function(n: int, dim: int) -> HardFunction:
     Theorem 4.8 needs ``dim ≤ √(n/2)``. Past that, as in its Remark 1, the function reads only the first
     ``used_dim = floor(√(n/2))`` entries of each element.
 
-    Example:
+    Examples:
         >>> str(pairwise_hard_function(8, dim=2).norm_squared)
         '210483/4096'
     """

@@ -20,7 +20,7 @@ from ..symfunc._sampling import Seed, generator
 def harmonic_dimension(d: int, k: int) -> int:
     """Return ``N(d, k)``, the number of independent spherical harmonics of degree k on the d-sphere.
 
-    Example:
+    Examples:
         >>> [harmonic_dimension(2, k) for k in range(4)]
         [1, 3, 5, 7]
     """
@@ -40,7 +40,7 @@ def harmonic_coefficient(d: int, k: int, *, power: int = 2) -> float:
 
     ``P_k`` is the Gegenbauer polynomial with ``P_k(1) = 1``. For the square, ``λ_1`` has order ``d^(-3/2)``.
 
-    Example:
+    Examples:
         >>> round(harmonic_coefficient(2, 0), 6)  # Half the mean of t², which is 1/3.
         0.166667
     """
@@ -52,7 +52,7 @@ def kernel_norm(d: int, harmonic_norms: Mapping[int, float], *, power: int = 2) 
 
     The norm is infinite if g has a harmonic that the activation lacks.
 
-    Example:
+    Examples:
         >>> round(kernel_norm(2, {0: 1.0}), 6)
         6.0
     """
@@ -76,7 +76,7 @@ def _arc_cosine(cosine: ArrayLike, size: int, power: int) -> np.ndarray:
 def relu_kernel(x: ArrayLike, y: ArrayLike, *, power: int = 2) -> np.ndarray:
     """Return the kernel of F2, ``E[relu(w·x)^power relu(w·y)^power]`` over the sphere, for ``(..., d + 1)`` inputs.
 
-    Example:
+    Examples:
         >>> round(float(relu_kernel([1, 0, 0], [1, 0, 0])), 6)  # Half the mean of t⁴, which is 1/5.
         0.1
     """
@@ -113,7 +113,7 @@ def s3_kernel(
     ``spectrum`` maps each degree k ≥ 1 to ``c_k``, with squares that sum to 1; the default is ``{1: 1}``. One degree
     has a closed form and standard error 0. For several, only the two pairings are sampled, never the harmonics.
 
-    Example:
+    Examples:
         >>> points = np.eye(3)
         >>> s3_kernel(points, points, draws=200).value > 0
         True
@@ -155,7 +155,7 @@ def path_norm(w1: ArrayLike, w2: ArrayLike, w3: ArrayLike, *, space: str) -> flo
     These are ``|w3| |w2| ‖rows of w1‖²``, ``|w3| ‖rows of w2‖`` (not squared) and ``‖w3‖``. Frozen layers are taken
     to have unit rows.
 
-    Example:
+    Examples:
         >>> round(path_norm([[3, 4]], [[2]], [1], space="S1"), 6)
         50.0
     """

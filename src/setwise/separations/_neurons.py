@@ -29,7 +29,7 @@ class Neuron(Result):
 def planted_neuron(dim: int = 10, *, norm: float | None = None, seed: Seed = 0) -> Neuron:
     """Return one squared ReLU with weights ``±1 + N(0, 1/4)``, rescaled to ``norm`` if given, and outer weight 1/2.
 
-    Example:
+    Examples:
         >>> planted_neuron(10)(np.ones((5, 3, 10))).shape
         (5,)
     """
@@ -46,7 +46,7 @@ def smooth_neuron(dim: int = 10, *, width: int = 100, seed: Seed = 0) -> Neuron:
     It is redrawn until it is positive on 30 to 90% of sets of four. Copy the normalised rows of ``inner`` into the
     frozen layer of an S2 network to let that network represent it exactly.
 
-    Example:
+    Examples:
         >>> smooth_neuron(10)(np.ones((5, 3, 10))).shape
         (5,)
     """

@@ -119,7 +119,7 @@ def slater_error(n_particles: int, r: Radius = None, n_determinants: int = 1) ->
 def determinants_needed(n_particles: int, r: Radius = None, *, error: float) -> DeterminantsNeeded:
     """Return how many Slater determinants a squared error of at most ``error`` against G* takes. Exact.
 
-    Example:
+    Examples:
         >>> determinants_needed(6, error=0.3).necessary
         143203710
     """

@@ -27,7 +27,7 @@ class SquaringJastrow:
         factors: K. The pair network has K + 2 layers, of up to ``3 * neurons`` neurons.
         neurons, orbital_neurons: The neurons for one square, and for one power in an orbital.
 
-    Example:
+    Examples:
         >>> network = SquaringJastrow(HardWavefunction(2, 0.999), error=1e-6)
         >>> network.factors, network.error_at([0.3, 1.7]) < 1e-6
         (13, True)

@@ -15,7 +15,7 @@ from ..symfunc._power_sums import Index
 def universal_width(n_elements: int, dim: int = 1) -> int:
     """Return ``L* = binom(n_elements + dim, dim) - 1``, the number of power sums of degree 1 to ``n_elements``.
 
-    Example:
+    Examples:
         >>> universal_width(5), universal_width(5, dim=2)
         (5, 20)
     """

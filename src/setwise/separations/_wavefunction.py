@@ -133,7 +133,7 @@ def flatten(
     even powers ``γ_j`` on the rest, up to ``max_power``, ordered by total. It is taken on ``grid`` points a particle
     (default ``max_power + 1``), and is exact if F has only the powers 0 to ``grid - 1``.
 
-    Example:
+    Examples:
         >>> matrix = flatten(lambda x: x[:, 0] - x[:, 1], n_particles=2, max_power=1)
         >>> abs(matrix).round(6).tolist()
         [[1.0]]

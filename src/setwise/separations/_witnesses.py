@@ -60,7 +60,7 @@ def f1(measure: ZonalMeasure | ArrayLike) -> np.ndarray:
 
     ``h`` is ``relu(x_1)²`` without its harmonics 0 and 2, which leaves ``x_1 |x_1| / 2``.
 
-    Example:
+    Examples:
         >>> plus, minus = f1_witnesses(10)
         >>> bool(f1(plus) > f1(minus))
         True
@@ -72,7 +72,7 @@ def f1(measure: ZonalMeasure | ArrayLike) -> np.ndarray:
 def f2(measure: ZonalMeasure | ArrayLike) -> np.ndarray:
     """Return ``relu(<λ_1 Y_11, μ>)`` (Theorem 3.6) on a witness, or on sets of shape ``(..., elements, d + 1)``.
 
-    Example:
+    Examples:
         >>> axis = np.eye(4)[0]
         >>> bool(f2(f2_witness(axis)) > 0), float(f2(f2_witness(-axis)))
         (True, 0.0)
@@ -86,7 +86,7 @@ def f1_witnesses(d: int) -> tuple[ZonalMeasure, ZonalMeasure]:
 
     Their densities are the positive and negative parts of ``relu(x_1)²`` without its harmonics below degree d².
 
-    Example:
+    Examples:
         >>> plus, minus = f1_witnesses(10)
         >>> plus.sample(7).shape
         (7, 11)
@@ -110,7 +110,7 @@ def f1_witnesses(d: int) -> tuple[ZonalMeasure, ZonalMeasure]:
 def f2_witness(beta: ArrayLike) -> ZonalMeasure:
     """Return ``μ*_β`` of Theorem 3.6, with density ``1 + β·x``, for a unit vector β of d + 1 coordinates.
 
-    Example:
+    Examples:
         >>> f2_witness([1, 0, 0]).sample(5).shape
         (5, 3)
     """
@@ -151,7 +151,7 @@ def _odd_harmonics(d: int, first: int, count: int, power: int) -> tuple[np.ndarr
 def f1_bound(d: int, budget: float) -> F1Bound:
     """Compute Lemmas 3.3 to 3.5, and the sup-norm error that they force on S2 at norm ``budget``, to 9 digits.
 
-    Example:
+    Examples:
         >>> f1_bound(10, budget=1.0).lower > f1_bound(10, budget=10.0).lower
         True
     """
@@ -179,7 +179,7 @@ def f2_bound(d: int, budget: float) -> float:
     Theorem 3.6 prints ``d^-2 budget^(-5/d)`` without a constant. On the witnesses, f2 is a multiple of ``relu(β_1)``
     and f lies in a ball of the ReLU kernel's space. This is their L² distance over β, from below, by Lagrange duality.
 
-    Example:
+    Examples:
         >>> f2_bound(10, budget=1.0) > f2_bound(10, budget=100.0)
         True
     """

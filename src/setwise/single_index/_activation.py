@@ -53,7 +53,7 @@ def check_activation(activation: Activation, *, n: int) -> ActivationCheck:
     The assumption is asymptotic. At one n it is read as: (i) ``c_0 = 0`` and no other zero up to degree n; (iii)
     ``1 / σ- ≤ n²``; (iv) ``tail ≤ exp(-√n)``. A callable that breaks (ii) has no coefficients, and raises an error.
 
-    Example:
+    Examples:
         >>> check_activation("geometric", n=9).failed
         ('iv',)
     """

@@ -65,7 +65,7 @@ def descend(
     ``(steps + 1, degree)``. A step advances the flow's time by ``rate s |α_s|``. The limit is the teacher's direction
     up to an s-th root of unity, which ``fit`` resolves.
 
-    Example:
+    Examples:
         >>> from setwise import single_index, symfunc
         >>> teacher, student = single_index.Teacher(4, {1: 1.0}), Student(4)
         >>> x = symfunc.sample_v(4, 500)
@@ -131,7 +131,7 @@ def fit(
     candidate takes up to ``refine`` Gauss-Newton steps on the squared error. A tenth of the sets is held out for
     ``error``. The theory assumes sets drawn from V, and a warning says when they plainly are not.
 
-    Example:
+    Examples:
         >>> from setwise import single_index, symfunc
         >>> teacher, x = single_index.Teacher(4, {1: 1.0}), symfunc.sample_v(4, 500)
         >>> fit(x, teacher(x)).error < 0.01

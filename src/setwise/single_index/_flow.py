@@ -40,7 +40,7 @@ def _integrate(s: int, start: ArrayLike, delta: float, end: float, **options: An
 def solve_flow(exponent: int, start: ArrayLike, times: ArrayLike, *, delta: float = 0.0) -> np.ndarray:
     """Solve (6.22) to (6.24) from ``start = (r, cos sθ, v)`` at time 0. Returns ``(times, 3)``.
 
-    Example:
+    Examples:
         >>> abs(solve_flow(1, (0.1, 0.5, 0.99), [0, 50])[-1]).round(3).tolist()
         [1.0, 1.0, 0.0]
     """
@@ -83,7 +83,7 @@ def recovery_time(
 ) -> RecoveryTime:
     """Return when the flow from ``(r0, cosine, 1 - r0²)`` first has ``r, cos sθ ≥ 1 - ε`` and ``v ≤ ε``.
 
-    Example:
+    Examples:
         >>> recovery_time(3, r0=0.01).time > 5 * recovery_time(3, r0=0.1).time
         True
     """
@@ -144,7 +144,7 @@ def recovery_rate(
 ) -> RecoveryRate:
     """Follow the population flow up to time ``horizon`` from ``runs`` random teachers, students and starts.
 
-    Example:
+    Examples:
         >>> recovery_rate(9, exponent=1, runs=5).rate
         1.0
     """

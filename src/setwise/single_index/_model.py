@@ -18,7 +18,7 @@ Link = Mapping[int, complex]
 def information_exponent(link: Link | Callable[[np.ndarray], ArrayLike]) -> int:
     """Return the lowest degree j ≥ 1 at which a link or an analytic callable has a term (Definition 6.4).
 
-    Example:
+    Examples:
         >>> information_exponent({3: 0.6, 2: 0.8})
         2
     """

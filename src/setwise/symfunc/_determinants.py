@@ -16,7 +16,7 @@ from ._partitions import Partition, as_partition
 def vandermonde(x: ArrayLike) -> np.ndarray:
     """Return ``Π_{i<j} (x_j - x_i)`` (2.7): ``(..., elements)`` to ``(...)``.
 
-    Example:
+    Examples:
         >>> float(vandermonde([1, 2, 4]).real)
         6.0
     """
@@ -42,7 +42,7 @@ def schur(partition: Iterable[int], x: ArrayLike) -> np.ndarray:
     The sign is the usual one, so that ``s_(1) = Σ x``. Nothing is divided, so points may coincide. Where the
     Jacobi-Trudi determinant would lose more than 6 digits, it is taken again in multiprecision.
 
-    Example:
+    Examples:
         >>> round(float(schur((1, 1), [1, 2, 3]).real), 9)
         11.0
     """
@@ -97,7 +97,7 @@ def log_pfaffian(matrix: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
 
     Uses pivoted elimination, in N³ steps. An odd size or a zero pivot gives ``(0, -inf)``.
 
-    Example:
+    Examples:
         >>> phase, size = log_pfaffian([[0, -2], [2, 0]])
         >>> round(float(phase * np.exp(size)), 9)
         -2.0
@@ -129,7 +129,7 @@ def log_pfaffian(matrix: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
 def pfaffian(matrix: ArrayLike) -> np.ndarray:
     """Return the Pfaffian of skew-symmetric ``(..., N, N)``: for N = 4, ``a12 a34 - a13 a24 + a14 a23``.
 
-    Example:
+    Examples:
         >>> round(float(pfaffian([[0, 3], [-3, 0]])), 9)
         3.0
     """

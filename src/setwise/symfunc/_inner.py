@@ -61,7 +61,7 @@ def _schur_expansion(parts: Partition, n: int) -> dict[int, int]:
 def character(shape: Iterable[int], cycle_type: Iterable[int]) -> int:
     """Return the irreducible character ``χ^shape`` of the symmetric group at a permutation of ``cycle_type``. Exact.
 
-    Example:
+    Examples:
         >>> [character((2, 1), cycles) for cycles in [(1, 1, 1), (2, 1), (3,)]]
         [2, 0, -1]
     """

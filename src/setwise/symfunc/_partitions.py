@@ -19,7 +19,7 @@ def as_partition(parts: Iterable[int]) -> Partition:
 def partitions(weight: int, *, max_parts: int | None = None) -> Iterator[Partition]:
     """Yield the partitions of ``weight`` with at most ``max_parts`` parts, lazily, largest first part first.
 
-    Example:
+    Examples:
         >>> list(partitions(4, max_parts=2))
         [(4,), (3, 1), (2, 2)]
     """
@@ -52,7 +52,7 @@ def count_partitions(weight: int, *, max_parts: int | None = None) -> int:
 
     By conjugation this also counts the partitions with no part above ``max_parts``.
 
-    Example:
+    Examples:
         >>> count_partitions(100)
         190569292
     """
@@ -63,7 +63,7 @@ def count_partitions(weight: int, *, max_parts: int | None = None) -> int:
 def conjugate(partition: Iterable[int]) -> Partition:
     """Return the partition whose Young diagram is the transpose: ``(5, 4, 1)`` gives ``(3, 2, 2, 2, 1)``.
 
-    Example:
+    Examples:
         >>> conjugate((3, 1))
         (2, 1, 1)
     """
@@ -74,7 +74,7 @@ def conjugate(partition: Iterable[int]) -> Partition:
 def is_doubly_even(partition: Iterable[int]) -> bool:
     """Return whether the partition and its conjugate both have even parts only.
 
-    Example:
+    Examples:
         >>> is_doubly_even((4, 4)), is_doubly_even((4, 2))
         (True, False)
     """
@@ -85,7 +85,7 @@ def is_doubly_even(partition: Iterable[int]) -> bool:
 def doubly_even_partitions(weight: int, *, max_parts: int | None = None) -> Iterator[Partition]:
     """Yield the doubly even partitions of ``weight``: those of ``weight / 4`` with each box grown to 2 × 2.
 
-    Example:
+    Examples:
         >>> list(doubly_even_partitions(8))
         [(4, 4), (2, 2, 2, 2)]
     """

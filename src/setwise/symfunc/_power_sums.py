@@ -18,7 +18,7 @@ def power_sums(x: ArrayLike, degree: int, *, normalised: bool = True) -> np.ndar
 
     With ``normalised=False`` the factor ``1 / √k`` is left out.
 
-    Example:
+    Examples:
         >>> (power_sums([1, 2], 3) * np.sqrt([1, 2, 3])).round(9).tolist()
         [(3+0j), (5+0j), (9+0j)]
     """
@@ -41,7 +41,7 @@ def power_sums(x: ArrayLike, degree: int, *, normalised: bool = True) -> np.ndar
 def multi_indices(dim: int, degree: int, *, min_degree: int = 1) -> list[Index]:
     """Return every multi-index of ``dim`` entries whose sum lies from ``min_degree`` to ``degree``, by that sum.
 
-    Example:
+    Examples:
         >>> multi_indices(2, 2)
         [(1, 0), (0, 1), (2, 0), (1, 1), (0, 2)]
     """
@@ -79,7 +79,7 @@ def monomials(points: np.ndarray, exponents: np.ndarray) -> np.ndarray:
 def multi_power_sums(x: ArrayLike, indices: Iterable[Sequence[int]], *, normalised: bool = True) -> np.ndarray:
     """Return ``p_α = Σ_n x_n^α / √|α|`` for each multi-index α: ``(..., elements, dim)`` to ``(..., indices)``.
 
-    Example:
+    Examples:
         >>> multi_power_sums([[1, 2], [3, 4]], [(1, 0), (0, 1)]).tolist()
         [(4+0j), (6+0j)]
     """

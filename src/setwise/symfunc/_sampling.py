@@ -142,7 +142,7 @@ def _points(polynomials: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def sample_v(n: int, draws: int, *, seed: Seed = 0) -> np.ndarray:
     """Return ``(draws, n)`` eigenvalues of Haar unitary matrices, each set in random order. Costs n² a draw.
 
-    Example:
+    Examples:
         >>> np.allclose(abs(sample_v(4, draws=5)), 1)
         True
     """
@@ -153,7 +153,7 @@ def sample_v(n: int, draws: int, *, seed: Seed = 0) -> np.ndarray:
 def sample_v_power_sums(n: int, draws: int, degree: int, *, seed: Seed = 0, normalised: bool = True) -> np.ndarray:
     """Return ``power_sums(sample_v(n, draws, seed=seed), degree)`` without finding the points.
 
-    Example:
+    Examples:
         >>> sums = sample_v_power_sums(6, draws=20_000, degree=3)
         >>> (abs(sums) ** 2).mean(0).round(1).tolist()
         [1.0, 1.0, 1.0]
@@ -170,7 +170,7 @@ def sample_a(n: int, dim: int, draws: int, *, seed: Seed = 0) -> np.ndarray:
 
     Here y follows V, and q and r are uniform on the torus.
 
-    Example:
+    Examples:
         >>> sample_a(3, dim=2, draws=5).shape
         (5, 6, 2)
     """
@@ -185,7 +185,7 @@ def sample_a_power_sums(
 ) -> np.ndarray:
     """Return ``multi_power_sums(sample_a(n, dim, draws, seed=seed), indices)`` as ``p_|α|(y) (q^α + r^α)`` (4.113).
 
-    Example:
+    Examples:
         >>> sample_a_power_sums(3, draws=5, indices=[(1, 0), (1, 1)]).shape
         (5, 2)
     """

@@ -54,7 +54,7 @@ def sumset_bound(*, generators: int, terms: int, grid: Grid = TERNARY) -> float:
 
     With q the size of the grid, there are at most min((2 q generators)^terms, (2 q terms)^generators).
 
-    Example:
+    Examples:
         >>> round(sumset_bound(generators=4, terms=2), 2)
         9.17
     """

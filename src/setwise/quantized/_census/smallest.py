@@ -33,7 +33,7 @@ def smallest_network(
     The family and the limits are named as in `census`. By depth and width, smallest means fewest hidden neurons, and
     then least depth. By connections, it means fewest connections. The search is exhaustive, so both answers are exact.
 
-    Example:
+    Examples:
         >>> smallest_network(PiecewiseLinear(slope=1).relu(), depth=2, width=2).width
         1
     """

@@ -77,7 +77,7 @@ def census_table(*, depth: Sizes = None, width: Sizes = None, connections: Sizes
 
     ``options`` are those of `census`, and its limits apply to each row. A row past them keeps its bounds.
 
-    Example:
+    Examples:
         >>> [row.functions for row in census_table(depth=2, width=range(1, 4)).rows]
         [47, 255, 1005]
     """
