@@ -66,7 +66,7 @@ class Momentum(ColumnKind):
 
         They are taken where the axis has no rapidity and no azimuth, in units of the set's summed transverse momentum.
         """
-        if cells.roles.positions:
+        if cells.roles.positions and not cells.roles.cell:
             return super().positions(cells)
         own, place = self._vectors(cells), self._place(cells)
         unit = cells.sets.spread(cells.sets.total(_transverse(own)))
