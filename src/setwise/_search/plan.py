@@ -13,7 +13,7 @@ from setwise._learners.variants import variants_for
 from setwise._records import record
 from setwise._schema.findings import Findings
 from setwise._search.budget import search_seconds
-from setwise._search.portfolio import BASELINES, DEFAULT_BUDGET, FIXED, FOR_DATABASES, NETWORKS
+from setwise._search.portfolio import BASELINES, DEFAULT_BUDGET, FIXED, FOR_DATABASES, NETWORKS, PORTFOLIO
 from setwise._sets import schema_of
 from setwise._training.options import Options
 from setwise._training.problem import Problem
@@ -102,9 +102,7 @@ def make_plan(problem: Problem, options: Options) -> Plan:
         n_rounds = int(min(max(enough, SCREENED_FOLDS), n_rounds))
     if len(problem.beyond_sample) and options.model in FIXED and LEARNERS[options.model].takes_all and not members:
         n_rounds = min(n_rounds, SCREENED_FOLDS)  # The final fit replaces the folds' members.
-    names = (
-        [options.model] if options.model != "auto" else [n for n in (*FIXED, *NETWORKS) if LEARNERS[n].suits(problem)]
-    )
+    names = [options.model] if options.model != "auto" else [n for n in PORTFOLIO if LEARNERS[n].suits(problem)]
     names = [name for name in names if name in NETWORKS][:1] if options.model == "auto" and asked else names
     if schema_of(problem.training.source.sets).nesting and not asked and (options.budget or 0) <= DEFAULT_BUDGET:
         names = [name for name in names if name in FOR_DATABASES or (options.epochs and name in NETWORKS)]

@@ -1,5 +1,12 @@
 """What ``auto`` tries, as data. Cheap and promising learners come first, so that every prefix gives a good model."""
 
+import json
+from pathlib import Path
+
+# The learners that ``auto`` tries. benchmarks/portfolio.py writes the file, without those that add nothing.
+PORTFOLIO_FILE = Path(__file__).with_suffix(".json")
+PORTFOLIO: tuple[str, ...] = tuple(json.loads(PORTFOLIO_FILE.read_text()))
+
 # Trained for comparison in every fit that they suit.
 BASELINES = ("constant", "repeat", "linear", "trees")
 
