@@ -13,7 +13,7 @@ from devices import DEVICES
 from problems import mixed_frame, mixed_sets, quick_fit
 
 from setwise import Sets, load, read_sets
-from setwise._columns import preprocessing
+from setwise._columns import histories
 from setwise._learners.networks import architecture
 from setwise._sets import offsets_from_sizes
 from setwise.errors import InputError, LimitError, SetwiseWarning
@@ -53,7 +53,7 @@ def test_a_prediction_depends_on_the_multiset_alone(name, target, monkeypatch):
     copies = random.integers(0, 3, len(owner))
     rows = np.repeat(np.arange(len(owner)), copies)
     same(output(model, with_rows(sets, rows, owner[rows], None)), output(model, replace(sets, weights=copies)))
-    monkeypatch.setattr(preprocessing, "_CHUNK_ROWS", 40)
+    monkeypatch.setattr(histories, "_CHUNK_ROWS", 40)
     same(output(model, sets), base)
 
 

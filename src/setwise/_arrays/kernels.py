@@ -168,6 +168,44 @@ def fill_moments(values: np.ndarray, index: np.ndarray, weights: np.ndarray, out
             deviation[s, c], third[s, c] = np.sqrt(deviation[s, c] / count[s, c]), third[s, c] / count[s, c]
 
 
+@kernel()
+def carry_forward(values: np.ndarray, links: np.ndarray, how: int) -> None:
+    """Join each link's second row into its first, by sum (0), max (1), min (2), or first (3) or last (4) given."""
+    for link in range(len(links)):
+        later, earlier = values[links[link, 0]], values[links[link, 1]]
+        for c in range(len(later)):
+            old, new = earlier[c], later[c]
+            if how == 0:
+                later[c] = old + new
+            elif new != new or (how == 1 and old > new) or (how == 2 and old < new) or (how == 3 and old == old):
+                later[c] = old
+
+
+@kernel(error_model="numpy")
+def carry_moments(out: np.ndarray, links: np.ndarray) -> None:
+    """Join the moments of each link's second segment, as `fill_moments` gives them, into those of its first."""
+    count, mean, deviation, low, high, third = out[0], out[1], out[2], out[3], out[4], out[5]
+    for link in range(len(links)):
+        b, a = links[link, 0], links[link, 1]
+        for c in range(count.shape[1]):
+            if count[b, c] == 0:
+                for moment in range(6):
+                    out[moment, b, c] = out[moment, a, c]
+            elif count[a, c] > 0:
+                total = count[a, c] + count[b, c]
+                share_a, share_b = count[a, c] / total, count[b, c] / total
+                variance_a, variance_b = deviation[a, c] ** 2, deviation[b, c] ** 2
+                gap = mean[b, c] - mean[a, c]
+                mixed_gap = share_a * share_b * gap
+                between = mixed_gap * (3 * (variance_b - variance_a) + (share_a - share_b) * gap * gap)
+                third[b, c] = share_a * third[a, c] + share_b * third[b, c] + between
+                deviation[b, c] = np.sqrt(share_a * variance_a + share_b * variance_b + mixed_gap * gap)
+                mean[b, c] = mean[a, c] + share_b * gap
+                low[b, c] = min(low[a, c], low[b, c])
+                high[b, c] = max(high[a, c], high[b, c])
+                count[b, c] = total
+
+
 @kernel(fastmath=True)
 def add_neighbours(
     positions: np.ndarray,

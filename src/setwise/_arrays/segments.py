@@ -107,6 +107,10 @@ class Segments:
         """Give each row its set's value."""
         return take(per_set, self.index)
 
+    def covariance(self, a: Array, b: Array, mean_a: Array, mean_b: Array) -> Array:
+        """Return the `mean` product of the distances of ``a`` and ``b`` from their sets' means."""
+        return self.mean((a - self.spread(mean_a)) * (b - self.spread(mean_b)))
+
     def moments(self, values: Array) -> Moments:
         if is_traced(values) or not is_worth_compiling(10 * values.size):
             return self.plain_moments(values)

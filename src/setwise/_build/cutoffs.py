@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from setwise._sets import Column, Sets
-from setwise._sources.spelling import dates
-from setwise._sources import limits
-from setwise._build.scan import Scan
 from setwise._build.labels import as_numbers
-from setwise._sources.spelling.numbers import as_text
+from setwise._build.scan import Scan
 from setwise._schema.quoting import listed, shown
-from setwise._sources.table import Reading
+from setwise._sets import Column, Sets
+from setwise._sources import limits
+from setwise._sources.spelling import dates
+from setwise._sources.spelling.numbers import as_text
 from setwise.errors import InputError
 
 _DAY = 86_400
@@ -101,10 +100,10 @@ def before_cutoffs(
             reading.findings.add("undated_rows", source, count=undated, time=part.time.name)
         if is_training and _lie_far_past(cutoffs, times, part.time):
             reading.findings.add("cutoffs_far_past", source, time=part.time.name)
-        ends = _search(times, starts, ends, _bounds(cutoffs, times, part, given))
+        ends = first_from(times, starts, ends, _bounds(cutoffs, times, part, given))
     elif snapshots is not None:
         _sort_rows(stored, snapshots, snapshots)
-        starts, ends = (_search(snapshots, starts, ends, each) for each in (cutoffs, np.nextafter(cutoffs, np.inf)))
+        starts, ends = (first_from(snapshots, starts, ends, each) for each in (cutoffs, np.nextafter(cutoffs, np.inf)))
     if (is_training or snapshots is not None) and stored.offsets[-1] and (ends == starts).all():
         name, rule = (stored.roles.time, "before") if snapshots is None else (part.selection.snapshot, "equal to")
         reading.findings.add("no_row_seen", source, name=name, rule=rule)
@@ -150,8 +149,8 @@ def _sort_rows(sets: Sets, keys: np.ndarray, *more: np.ndarray) -> int:
     return missing
 
 
-def _search(keys: np.ndarray, starts: np.ndarray, ends: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    """In each sorted range of ``keys``, the first place that is not below its bound."""
+def first_from(keys: np.ndarray, starts: np.ndarray, ends: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """Return, in each sorted range of ``keys``, the first place that is not below its bound."""
     low, high = starts.copy(), ends.copy()
     while len(active := np.flatnonzero(low < high)):
         middle = (low[active] + high[active]) // 2

@@ -64,7 +64,7 @@ class Resizing:
 @record(
     "features",
     "columns roles kinds scales seen varying fixed absolute centred spread flagged detailed n_correlated rich timed "
-    "resizing",
+    "resizing running",
 )
 @dataclass(frozen=True, eq=False)
 class Features:
@@ -79,6 +79,7 @@ class Features:
         rich: Whether sets have details beside their summary, and weights are rounded to single precision.
         timed: Whether each set has a cutoff.
         resizing: What is done with sets that are larger or smaller than any in training, if anything is.
+        running: Whether sets have only the statistics that follow from those of the same id at an earlier cutoff.
     """
 
     columns: tuple[Column, ...]
@@ -97,6 +98,7 @@ class Features:
     rich: bool = True
     timed: bool = False
     resizing: Resizing | None = None
+    running: bool = False
 
     @classmethod
     def fit(cls, sample: Sets) -> Self:

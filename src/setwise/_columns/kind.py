@@ -175,6 +175,10 @@ class ColumnKind:
         """Return numbers for each row, NaN where missing. They are scaled, given to networks, and summarised."""
         return cells.values[:, :0]
 
+    def drift(self, cells: Cells) -> np.ndarray:
+        """Return how much each measure grows with a unit of the cutoff, or NaN for one that later rows change."""
+        return np.zeros(self.give("measures", cells).shape[1])
+
     def indicators(self, cells: Cells) -> Array:
         """Return booleans for each row. Networks get them, and the summary their counts and shares."""
         return cells.values[:, :0] > 0

@@ -8,7 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from setwise._columns.features import Features
+from setwise._columns.histories import load_of
 from setwise._columns.kind import Cells
+from setwise._columns.running import RunningView, can_run, running_features
 from setwise._columns.scaling import SummaryScales
 from setwise._columns.view import TableView, View, summary_layout, summary_of
 from setwise._records import record
@@ -16,8 +18,6 @@ from setwise._schema.schema import MAIN
 from setwise._sets import Sets
 from setwise.errors import InputError
 
-_CHUNK_ROWS = 32_768
-_CHUNK_CELLS = 2_000_000
 _LARGEST = 1e150
 
 
@@ -30,11 +30,16 @@ class Preprocessing:
     scales: SummaryScales
 
     @classmethod
-    def fit(cls, sample: Sets) -> Self:
-        """Choose everything from a bounded sample of sets. No target is looked at."""
+    def fit(cls, sample: Sets, *, running: bool = False) -> Self:
+        """Choose everything from a bounded sample of sets. No target is looked at.
+
+        With ``running``, keep to the statistics that have a running form, if every kind of column has such.
+        """
         for table in tables_of(sample).values():
             check_finite(table)
         tables = {name: Features.fit(table) for name, table in tables_of(sample).items()}
+        if running and all(map(can_run, tables.values())):
+            tables = {name: running_features(tables[name], table) for name, table in tables_of(sample).items()}
         summary = np.concatenate([summary_of(_views(tables, sample[chunk])).values for chunk in chunks(sample)])
         layout = summary_layout(_views(tables, sample[:0]))
         # A network's head sees every statistic, unless there are too many for so few sets.
@@ -52,6 +57,14 @@ class Preprocessing:
 
     def view(self, sets: Sets, memory: dict[Any, Any] | None = None) -> View:
         return View(_views(self.tables, sets, memory), self.scales)
+
+    def running_statistics(self, sets: Sets) -> np.ndarray:
+        """Return the `View.statistics` of ``running`` features, visiting once the rows that several sets share."""
+        given = tables_of(sets)
+        views = [RunningView(features, given[name], name) for name, features in self.tables.items()]
+        if all(view.is_in_order and not view.features.resizing for view in views):
+            return View(views, self.scales).statistics
+        return np.concatenate([self.view(sets[chunk]).statistics for chunk in chunks(sets)])
 
 
 def _views(features: dict[str, Features], sets: Sets, memory: dict[Any, Any] | None = None) -> list[TableView]:
@@ -90,10 +103,6 @@ def check_finite(sets: Sets) -> None:
 def chunks(sets: Sets, chosen: np.ndarray | None = None) -> Iterator[np.ndarray]:
     """Yield the indices of all sets, or of the ``chosen`` ones, in runs of a bounded number of rows and cells."""
     chosen = np.arange(len(sets)) if chosen is None else chosen
-    load = sum(
-        (table.offsets[chosen + 1] - table.offsets[chosen] + 4)
-        / min(_CHUNK_ROWS, _CHUNK_CELLS / (len(table.columns) + 1))
-        for table in tables_of(sets).values()
-    )
+    load = sum(load_of(table, table.offsets[chosen + 1] - table.offsets[chosen]) for table in tables_of(sets).values())
     for first, last in pairwise([0, *(np.flatnonzero(np.diff(np.cumsum(load) // 1)) + 1), len(chosen)]):
         yield chosen[first:last]

@@ -65,6 +65,11 @@ class TableView:
     def moments(self) -> Moments:
         return self.sets.moments(self.z)
 
+    @property
+    def _set_moments(self) -> Moments:
+        """The moments of the measures as each set sees them at its own cutoff, which here is how ``z`` has them."""
+        return self.moments
+
     @cached_property
     def _indicators(self) -> Named:
         flagged = self.measures[self.features.flagged]
@@ -113,7 +118,7 @@ class TableView:
         parts = [nothing(self.sets.size)]
         if self.features.rich:
             parts += [ordered_statistics(self.sets, self.measures[[k]], order) for k, order in self._orders.items()]
-            parts += self._each("details", self.measures[self.features.numbers])
+            parts += self._each_of_sets("details")
             parts.append(named(self.sets.mean(self.vectors), "mean of {}", self._vectors.names))
         return joined(parts)
 
@@ -133,20 +138,24 @@ class TableView:
 
     @cached_property
     def _orders(self) -> dict[int, Order]:
+        if self.features.running:
+            return {}
         chosen = self.features.detailed[self.features.detailed < self.features.n_unlogged]
         return {k: self.sets.order(self.z[:, [k]]) for k in chosen.tolist()}
 
     @cached_property
     def blocks(self) -> dict[str, Named]:
         """The summary statistics, in groups."""
-        features, stats, size, names = self.features, self.moments, self.sets.size, self.measures.names
+        features, stats, size, names = self.features, self._set_moments, self.sets.size, self.measures.names
         detailed, rows = features.detailed, self.cells.rows_name
         shares = Named(self.sets.moments(self._indicators.values.astype(np.float64)).mean, self._indicators.names)
         changing = shares[np.flatnonzero(features.indicator_varies)]
         constant = shares[np.flatnonzero(~features.indicator_varies)]
         first, second = (detailed[side] for side in np.triu_indices(features.n_correlated, 1))
         spread = np.sqrt(stats.deviation * stats.deviation + _LEAST_DEVIATION**2)
-        correlation = self.sets.mean(self._gaps(first) * self._gaps(second)) / (spread[:, first] * spread[:, second])
+        means = self.moments.mean
+        covariance = self.sets.covariance(self.z[:, first], self.z[:, second], means[:, first], means[:, second])
+        correlation = covariance / (spread[:, first] * spread[:, second])
 
         def of(template: str, values: Array, chosen: np.ndarray) -> Named:
             return named(values[:, chosen], template, names[chosen])
@@ -166,14 +175,18 @@ class TableView:
             "range": of("range of {}", stats.high - stats.low, detailed),
             "skew": of("skew of {}", stats.third / (spread * spread * spread), detailed),
             "correlation": named(correlation, "correlation of {}", pairs("{} and {}", names[first], names[second])),
-            "own": joined([nothing(size), *self._each("statistics", self.measures[features.numbers])]),
+            "own": joined([nothing(size), *self._each_of_sets("statistics")]),
         }
 
     def _gaps(self, chosen: np.ndarray) -> Array:
         return self.z[:, chosen] - self.sets.spread(self.moments.mean[:, chosen])
 
-    def _each(self, method: str, *more: Named) -> list[Named]:
-        return [kind.give(method, self.cells, *more) for kind in self.features.kinds]
+    def _each(self, method: str) -> list[Named]:
+        return [kind.give(method, self.cells) for kind in self.features.kinds]
+
+    def _each_of_sets(self, method: str) -> list[Named]:
+        numbers = self.measures[self.features.numbers]
+        return [kind.give(method, self.cells, numbers) for kind in self.features.kinds]
 
 
 class View:

@@ -46,7 +46,8 @@ class OldCheckpoint(Checkpoint):
             )
         # Format 2 hashed and dealt the groups after it had joined those of equal sets.
         groups = problem.given_groups if self.first_release else _joined_groups(problem)
-        if self.data != (_first_fingerprint(problem) if self.first_release else fingerprint(problem, groups)):
+        data = _first_fingerprint(problem) if self.first_release else fingerprint(problem, groups, preprocessing=None)
+        if self.data != data:
             return None
         preprocessing = self.preprocessing or _as_first_release(problem.preprocessing)
         entries = tuple(entry for entry in self.entries if entry[0].candidate.learner not in _FITTED_AGAIN)
@@ -55,7 +56,8 @@ class OldCheckpoint(Checkpoint):
             message = "The old checkpoint's folds or features cannot be recovered, so its members are trained again."
             warnings.warn(message, SetwiseWarning, stacklevel=2)
             folds, entries = problem.folds(self.plan.n_folds), ()
-        return Checkpoint(fingerprint(problem), self.options, self.plan, preprocessing, entries, folds, problem.sample)
+        data = fingerprint(problem, preprocessing=preprocessing)
+        return Checkpoint(data, self.options, self.plan, preprocessing, entries, folds, problem.sample)
 
     def _gives_its_outputs(self, problem: Problem) -> bool:
         """Return whether the linear baseline predicts each fold as it did, which it would not on other sets."""

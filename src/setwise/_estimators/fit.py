@@ -164,7 +164,7 @@ def _fresh(problem: Problem, options: Options, checkpoint: Path | None) -> Check
         warnings.warn(
             f"{message} To go on with that one, rename it back and pass --resume.", SetwiseWarning, stacklevel=4
         )
-    data = fingerprint(problem) if checkpoint else ""
+    data = fingerprint(problem, preprocessing=problem.preprocessing) if checkpoint else ""
     schema, folds = schema_of(problem.training.source.sets), problem.folds(plan.n_folds)
     return Checkpoint(data, options, plan, problem.preprocessing, (), folds, problem.sample, schema)
 

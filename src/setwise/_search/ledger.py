@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from setwise._columns.histories import longest_sets
 from setwise._columns.preprocessing import Preprocessing, chunks, tables_of
 from setwise._learners.learner import Trained
 from setwise._records import record, save_tree
@@ -68,11 +69,14 @@ class Checkpoint:
 
     def matched(self, problem: Problem) -> "Checkpoint | None":
         """Return the state from which a fit of this problem goes on, or None if the checkpoint is of other data."""
-        return self if self.data == fingerprint(problem) else None
+        return self if self.data == fingerprint(problem, preprocessing=self.preprocessing) else None
 
 
-def fingerprint(problem: Problem, groups: np.ndarray | None = None) -> str:
-    """Return a hash of every name and number that training reads. By default the ``groups`` are the user's own."""
+def fingerprint(problem: Problem, groups: np.ndarray | None = None, *, preprocessing: Preprocessing | None) -> str:
+    """Return a hash of every name and number that training reads. By default the ``groups`` are the user's own.
+
+    Where the checkpoint's ``preprocessing`` has running statistics, rows that several sets share are hashed once.
+    """
     digest = hashlib.sha256(json.dumps([problem.task.name, *problem.task.labels]).encode())
     groups = problem.given_groups if groups is None else groups
     for part in filter(None, (problem.training, problem.validation)):
@@ -81,7 +85,12 @@ def fingerprint(problem: Problem, groups: np.ndarray | None = None) -> str:
             columns = [(column.name, column.kind, column.categories) for column in table.columns]
             digest.update(json.dumps([name, columns, table.roles.positions, table.roles.time]).encode())
             values, weights = hashlib.sha256(), hashlib.sha256()
-            for chunk in (table[chunk] for chunk in chunks(table)):
+            hashed = None
+            if preprocessing is not None and preprocessing.main.running:
+                longest = longest_sets(table)
+                digest.update(longest.tobytes())
+                hashed = np.flatnonzero(longest == np.arange(len(table)))
+            for chunk in (table[chunk] for chunk in chunks(table, hashed)):
                 values.update(chunk.values.tobytes())
                 weights.update(b"" if chunk.weights is None else chunk.weights.tobytes())
             digest.update(table.offsets.tobytes() + values.digest() + weights.digest())

@@ -1,8 +1,11 @@
 """The bounded samples that preprocessing and baselines are fitted on, so that a table need not fit in memory."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from setwise._columns.features import is_wide
+from setwise._columns.histories import Histories, history_chunks, whole_histories
 from setwise._columns.kind import Cells
 from setwise._columns.preprocessing import chunks, tables_of
 from setwise._sets import Sets
@@ -53,7 +56,7 @@ def with_rare_cells(sets: Sets, sample: np.ndarray) -> np.ndarray:
     constant = np.flatnonzero(low >= high)
     cells: list[int] = []
     categories: list[int] = []
-    for chunk in chunks(sets):
+    for chunk in chunks(sets, whole_histories(sets)):
         part = sets[chunk]
         owner, absent = chunk[part.set_index], np.isnan(values := stored_values(part))
         for column in np.flatnonzero(absent.any(0) & ~missing).tolist():
@@ -77,8 +80,12 @@ def last_times(sets: Sets) -> np.ndarray:
     columns = [np.empty((len(sets), 0))]
     for table in tables_of(sets).values():
         if table.roles.time:
-            parts = (Cells.of(table[chunk]) for chunk in chunks(table))
-            columns.append(np.concatenate([cells.sets.extreme(cells.time, "max") for cells in parts]))
+            last = np.empty((len(sets), 1))
+            for chunk in history_chunks([table], np.arange(len(sets))):
+                histories = Histories(table[chunk])
+                cells = Cells.of(histories.whole._with(roles=replace(table.roles, per_element=False)))
+                last[chunk] = histories.prefixes().extreme(cells.time, "max")
+            columns.append(last)
     return np.hstack(columns)
 
 

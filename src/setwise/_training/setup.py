@@ -11,7 +11,8 @@ from setwise._audit.leaving import leave_out, like_training, unless_kept
 from setwise._audit.near_copies import with_near_copies_together
 from setwise._audit.validation import check_no_overlap, closed_before, unshared
 from setwise._audit.windows import finished, horizon_of
-from setwise._columns.preprocessing import Preprocessing
+from setwise._columns.preprocessing import Preprocessing, tables_of
+from setwise._columns.running import overlap_heavily
 from setwise._schema.findings import Finding, Findings
 from setwise._sets import Sets, id_numbers, offsets_from_sizes, schema_of
 from setwise._tasks.registry import TASKS, check_metric
@@ -99,7 +100,9 @@ def make_problem(
 
     # Ages count back from the latest row in training, so the sample must hold it.
     sample = np.union1d(samples.sample_of(sets, random), np.nan_to_num(last, nan=-np.inf).argmax(0))
-    fitted = Preprocessing.fit(sets[samples.with_rare_cells(sets, sample)])
+    # A database's sets come summarised, and hold only a few recent rows.
+    running = not schema_of(sets).nesting and overlap_heavily(tables_of(sets))
+    fitted = Preprocessing.fit(sets[samples.with_rare_cells(sets, sample)], running=running)
     truth = truth_of(sets, task, encoded, known, weights, numbers)
     factors = task.class_factors(class_weight, encoded, truth.weights)
     training, held_out = _labelled(Source(sets, fitted), truth, known, factors), None

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from setwise._columns.histories import Histories, history_chunks, whole_histories
 from setwise._columns.preprocessing import Preprocessing, check_finite, chunks, tables_of
 from setwise._columns.view import View
 from setwise._jit import map_threads
@@ -34,12 +35,15 @@ class Source:
         self.cache: dict[Any, Any] = {}
         self._memory: dict[Any, Any] = {}
         self._locks: dict[Any, threading.Lock] = {}
-        for chunk in chunks(sets):  # A bad cell should stop the fit now, and not when training reaches it.
-            for table in tables_of(part := sets[chunk]).values():
-                check_finite(table)
-            if part.weights is not None:
-                self.sizes[chunk] = np.bincount(part.set_index[part.weights > 0], minlength=len(part))
-                self.masses[chunk] = np.bincount(part.set_index, part.weights, len(part))
+        for table in tables_of(sets).values():  # A bad cell should stop the fit now, and not when training reaches it.
+            alone = table._with(tables={})
+            for chunk in chunks(alone, whole_histories(alone)):
+                check_finite(alone[chunk])
+        if sets._stored.weights is not None:
+            for chunk in history_chunks([sets], np.arange(len(sets))):
+                prefixes = Histories(sets[chunk]).prefixes()
+                self.sizes[chunk] = prefixes.stops - prefixes.starts
+                self.masses[chunk] = prefixes.size[:, 0]
 
     @property
     def is_bulky(self) -> bool:
@@ -74,6 +78,8 @@ class Source:
 
     def statistics(self, chosen: np.ndarray) -> np.ndarray:
         """Return the chosen sets' statistics, which all ``threads`` write into one float32 matrix."""
+        if self.preprocessing.main.running:
+            return self._running_statistics(chosen)
         parts = list(chunks(self.sets, chosen))
         first = self.view(parts[0]).statistics
         counts = [self.sets[part].offsets[-1] if self.sets.roles.per_element else len(part) for part in parts]
@@ -85,6 +91,15 @@ class Source:
             out[ends[k - 1] : ends[k]] = self.view(parts[k]).statistics
 
         map_threads(fill, range(1, len(parts)), self.threads)
+        return out
+
+    def _running_statistics(self, chosen: np.ndarray) -> np.ndarray:
+        out = np.empty((len(chosen), self.view(chosen[:0]).statistics.shape[1]), np.float32)
+
+        def fill(places: np.ndarray) -> None:
+            out[places] = self.preprocessing.running_statistics(self.sets[chosen[places]])
+
+        map_threads(fill, history_chunks(list(tables_of(self.sets).values()), chosen), self.threads)
         return out
 
     def __getstate__(self) -> dict[str, Any]:

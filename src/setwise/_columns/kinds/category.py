@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from setwise._arrays import Array, Segments
+from setwise._arrays.prefixes import Prefixes
 from setwise._build.buckets import FEWEST_HOLDERS, veiled
 from setwise._columns.details import distinct
 from setwise._columns.kind import Cells, ColumnKind, Tokens
@@ -119,10 +120,10 @@ class Category(ColumnKind):
         for column in columns:
             codes, name = cells.values[:, [column]], cells.names([column])
             categories = self.seen_categories(cells, column)
-            order = sets.order(codes)
+            n_distinct, commonest = _variety(sets, codes)
             variety = {
-                "number of distinct {}": distinct(sets, order),
-                "share of the commonest {}": sets.extreme(order.equal, "max"),
+                "number of distinct {}": n_distinct,
+                "share of the commonest {}": commonest,
                 "mean rarity of {}": sets.moments(codes).mean,
             }
             parts.append(each_named(variety, name))
@@ -131,7 +132,7 @@ class Category(ColumnKind):
                 parts.append(named(shares, "share of {} = {}", name, labels(categories[_MOST_HOT:counted])))
             each = max(numbers.shape[1], 1) * (3 if cells.time is None else 7)
             if compared := min(len(categories), _MOST_COMPARED, _COMPARED_CELLS // len(columns) // each):
-                within = _within(cells, sets.within(codes, compared), numbers)
+                within = _within(cells, codes, compared, numbers)
                 if within.shape[1]:
                     values = within.values.reshape(-1, compared * within.shape[1])
                     parts.append(
@@ -143,8 +144,17 @@ class Category(ColumnKind):
         return {"unseen_category": values < 0}
 
 
-def _within(cells: Cells, inner: Segments, numbers: Named) -> Named:
-    """Return statistics of the ``inner`` sets, each of which holds one set's rows of one category."""
+def _variety(sets: Segments, codes: Array) -> tuple[Array, Array]:
+    """Return each set's number of categories, and the share of its commonest."""
+    if isinstance(sets, Prefixes):
+        return sets.variety(codes)
+    order = sets.order(codes)
+    return distinct(sets, order), sets.extreme(order.equal, "max")
+
+
+def _within(cells: Cells, codes: Array, count: int, numbers: Named) -> Named:
+    """Return statistics with a row for each set and each of the first ``count`` categories."""
+    inner = cells.sets.within(codes, count)
     stats, time = inner.moments(numbers.values), cells.time
     found = {"mean of {}": stats.mean, "minimum of {}": stats.low, "maximum of {}": stats.high}
     if time is None:
@@ -152,7 +162,7 @@ def _within(cells: Cells, inner: Segments, numbers: Named) -> Named:
     first, last = (inner.at_extreme(numbers.values, time, how) for how in ("min", "max"))
     found |= {"first {}": first, "last {}": last, "change in {}": last - first}
     now = cells.sets.extreme(time, "max") if cells.cutoffs is None else cells.cutoffs
-    since = np.arcsinh(inner.extreme(cells.sets.spread(now) - time, "min"))
+    since = np.arcsinh(now - inner.extreme(time, "max").reshape(-1, count)).reshape(-1, 1)
     return joined([each_named(found, numbers.names), named(since, "time since the last {}", cells.time_name)])
 
 

@@ -31,7 +31,7 @@ class Date(ColumnKind):
         The position counts from the cutoff, if there is one. That of the time column is left to `Time`, as an age.
         """
         seconds = cells.values[:, self.columns]
-        others = [k for k in self.columns.tolist() if cells.columns[k].name != cells.roles.time]
+        others = self._others(cells)
         origin = 0.0 if cells.cutoffs is None else cells.sets.spread(cells.cutoffs)
         first, second = np.triu_indices(min(len(self.columns), _MOST_COMPARED), 1)
         names = cells.names(self.columns)
@@ -46,6 +46,14 @@ class Date(ColumnKind):
         ):
             parts.append(named(np.where(np.isnan(seconds), np.nan, part), word + " of {}", names))
         return joined(parts)
+
+    def drift(self, cells: Cells) -> np.ndarray:
+        drift = super().drift(cells)
+        drift[: len(self._others(cells))] = -1 / DAY
+        return drift
+
+    def _others(self, cells: Cells) -> list[int]:
+        return [k for k in self.columns.tolist() if cells.columns[k].name != cells.roles.time]
 
     def surprises(self, values: np.ndarray, low: np.ndarray, high: np.ndarray) -> dict[str, np.ndarray]:
         """New data has new dates, so only one that is a century off is worth a word."""

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from setwise._arrays import Array, Segments, scatter, sparse_product
+from setwise._arrays import Array, scatter, sparse_product
 from setwise._columns import words
 from setwise._columns.kind import Cells, ColumnKind, Evidence, Tokens
 from setwise._columns.names import Named, joined, labels, named, nothing
@@ -88,9 +88,8 @@ class Text(ColumnKind):
         for k, vocabulary in enumerate(self.words):
             if count := min(len(vocabulary), _COUNTED // len(self.columns)):
                 stream = self._stream(cells, k, "words")
-                entries = Segments(
-                    sets.index[stream.rows], sets.count, sets.weights[stream.rows] * stream.counts[:, None]
-                )
+                weights = sets.weights[stream.rows] * stream.counts[:, None]
+                entries = replace(sets, index=sets.index[stream.rows], weights=weights)
                 rates = sets.per_row(entries.within(stream.keys[:, None], count).size.reshape(-1, count))
                 parts.append(
                     named(rates, "rate of '{}' in {}", labels(vocabulary[:count]), cells.names([self.columns[k]]))

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from setwise._arrays import Array
+from setwise._arrays.prefixes import Prefixes
 from setwise._build.selection import UNDECIDED
 from setwise._columns.kind import Cells, ColumnKind
 from setwise._columns.names import Name, Named, each_named, joined, named
@@ -73,20 +74,22 @@ class Time(ColumnKind):
         }
         return each_named(measures, cells.time_name)
 
+    def drift(self, cells: Cells) -> np.ndarray:
+        return np.array([1, np.nan, 0, np.nan])
+
     def statistics(self, cells: Cells, numbers: Named) -> Named:
         """Return the numbers' first and last values and trends, and the count, sums and means in each recent window."""
         sets, ages, values = cells.sets, self._ages(cells), numbers.values
         first, last = (sets.at_extreme(values, cells.time, how) for how in ("min", "max"))
         stats, when = sets.moments(values), sets.moments(ages)
         earlier = np.where(when.deviation > 0, 1 / np.maximum(when.deviation, 1e-300), np.nan)
-        trend = -sets.mean((values - sets.spread(stats.mean)) * (ages - sets.spread(when.mean))) * earlier
+        trend = -sets.covariance(values, ages, stats.mean, when.mean) * earlier
         parts = [each_named({"first {}": first, "last {}": last, "trend of {}": trend}, numbers.names)]
         for window in self.windows:
-            recent = sets.moments(np.where(ages < window, np.hstack([ages * 0, values]), np.nan))
-            sums = sets.total(np.where(ages < window, values, 0))
+            count, means, sums = _in_window(cells, ages, values, window)
             span = [_span(cells, self.columns[0], float(window))]
-            parts.append(named(recent.count[:, :1], "count of {} in the last {}", cells.rows_name, span))
-            parts.append(named(recent.mean[:, 1:], "mean of {} in the last {}", numbers.names, span))
+            parts.append(named(count, "count of {} in the last {}", cells.rows_name, span))
+            parts.append(named(means, "mean of {} in the last {}", numbers.names, span))
             parts.append(named(sums, "sum of {} in the last {}", numbers.names, span))
         return joined(parts)
 
@@ -95,6 +98,17 @@ class Time(ColumnKind):
 
     def _ages(self, cells: Cells) -> Array:
         return (cells.sets.spread(cells.cutoffs) if self.latest is None else self.latest) - cells.time
+
+
+def _in_window(cells: Cells, ages: Array, values: Array, window: float) -> tuple[Array, Array, Array]:
+    """Return the count of each set's rows that are younger than ``window``, and their values' means and sums."""
+    sets, width = cells.sets, values.shape[1]
+    if isinstance(sets, Prefixes):
+        terms = np.hstack([np.ones_like(ages), ~np.isnan(values), values])
+        count, given, sums = np.split(sets.total_since(terms, cells.time, cells.cutoffs - window), [1, 1 + width], 1)
+        return count, sums / np.where(given > 0, given, np.nan), sums
+    recent = sets.moments(np.where(ages < window, np.hstack([ages * 0, values]), np.nan))
+    return recent.count[:, :1], recent.mean[:, 1:], sets.total(np.where(ages < window, values, 0))
 
 
 def _span(cells: Cells, column: int, window: float) -> Name:
