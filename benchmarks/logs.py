@@ -1,11 +1,13 @@
 """`fit --model trees` on a long log with many cutoffs, beside DuckDB's windows under LightGBM.
 
-    python benchmarks/logs.py [--rows 1000000] [--threads 2] [-- FLAGS OF FIT]
+    python benchmarks/logs.py [--rows 1000000] [--cutoffs 12] [--threads 2] [--results FILE] [-- FLAGS OF FIT]
 
 The log is made up: a customer for every twenty rows, who buys at a rate of their own and may leave. Each is a set at
-twelve monthly cutoffs, and the target is whether they buy in the next 30 days. Both sides are whole processes that read
-the same Parquet files, choose the number of trees on the last cutoff and then learn from all. Each is scored on a
-thirteenth cutoff, outside the timing. Memory is the peak of a process and its workers.
+cutoffs that are spread evenly over a year, and the target is whether they buy in the next 30 days. Both sides are whole
+processes that read the same Parquet files, choose the number of trees on the last cutoff and then learn from all. Each
+is scored on a cutoff 30 days later, outside the timing. Memory is the peak of a process and its workers.
+
+With --results, each side's figures are added to that file as they come, and those that it holds are not measured again.
 """
 
 import argparse
@@ -20,7 +22,9 @@ import numpy as np
 import polars as pl
 import psutil
 
-START, CUTOFFS, HORIZON = np.datetime64("2023-01-01", "ms"), range(330, 691, 30), 30
+START = np.datetime64("2023-01-01", "ms")
+FIRST_CUTOFF, LAST_CUTOFF, HORIZON = 330, 660, 30
+ROWS_AN_ID = 20
 WINDOWS = (7, 30, 120, 10_000)
 
 
@@ -28,8 +32,8 @@ def moments(days):
     return START + (np.asarray(days) * 86_400_000).astype("timedelta64[ms]")
 
 
-def write_data(folder, n_rows):
-    random, n_ids = np.random.default_rng(0), n_rows // 20
+def write_data(folder, n_rows, n_cutoffs):
+    random, n_ids = np.random.default_rng(0), n_rows // ROWS_AN_ID
     stay, level = np.minimum(random.exponential(1200, n_ids), 720), random.normal(3, 0.5, n_ids)
     shares = random.gamma(1.5, 1, n_ids) * stay
     who = random.choice(n_ids, n_rows, p=shares / shares.sum())
@@ -42,7 +46,7 @@ def write_data(folder, n_rows):
         pl.DataFrame({"who": range(n_ids), "cutoff": moments([cutoff] * n_ids)}).with_columns(
             target=np.bincount(who[(days >= cutoff) & (days < cutoff + HORIZON)], minlength=n_ids) > 0
         )
-        for cutoff in CUTOFFS
+        for cutoff in [*np.linspace(LAST_CUTOFF, FIRST_CUTOFF, n_cutoffs)[::-1], LAST_CUTOFF + HORIZON]
     ]
     log.sort("when").write_parquet(folder / "log.parquet")
     pl.concat(asked[:-1]).write_parquet(folder / "targets.parquet")
@@ -81,7 +85,7 @@ def rival(folder, threads):
 
 
 def measured(*command):
-    """Return a process's output, its seconds, its CPU seconds with its workers', and their peak memory."""
+    """Return a process's output, and its seconds, its CPU seconds with its workers', and their peak memory."""
     began, peak, cpu = time.perf_counter(), 0, {}
     with tempfile.TemporaryFile() as output:
         process = psutil.Popen([sys.executable, *map(str, command)], stdout=output, stderr=subprocess.DEVNULL)
@@ -96,39 +100,59 @@ def measured(*command):
         if process.returncode:
             sys.exit(f"{' '.join(map(str, command))} failed.")
         output.seek(0)
-        return output.read(), time.perf_counter() - began, sum(cpu.values()), peak
+        return output.read(), {"seconds": time.perf_counter() - began, "cpu": sum(cpu.values()), "bytes": peak}
 
 
-def compare(folder, threads, flags):
+def measure_rival(folder, threads):
     import lightgbm
     from sklearn.metrics import roc_auc_score
 
+    _, figures = measured(__file__, "--rival", folder, "--threads", threads)
+    x, y, _ = windows(folder, "test.parquet", threads)
+    return figures | {"auc": roc_auc_score(y, lightgbm.Booster(model_file=folder / "rival.txt").predict(x))}
+
+
+def measure_setwise(folder, threads, flags):
     import setwise
 
     data = [folder / "log.parquet", "--set", "who", "--time", "when", "--targets", folder / "targets.parquet"]
     data += ["--cutoff", "cutoff", "--horizon", f"{HORIZON} days", "--metric", "auc", "--threads", threads]
-    _, *theirs = measured(__file__, "--rival", folder, "--threads", threads)
-    output, *ours = measured(
+    output, figures = measured(
         "-m", "setwise", "fit", *data, "--model", "trees", *flags, "-o", folder / "model", "--json"
     )
-    x, y, _ = windows(folder, "test.parquet", threads)
     scored = setwise.load(folder / "model").evaluate(folder / "log.parquet", targets=folder / "test.parquet")
-    rows = {
-        "DuckDB and LightGBM": (
-            *theirs,
-            roc_auc_score(y, lightgbm.Booster(model_file=folder / "rival.txt").predict(x)),
-        ),
-        "setwise": (*ours, scored.scores["model"]["auc"].value),
-    }
-    for name, (seconds, cpu, peak, auc) in rows.items():
-        print(f"{name:20}{seconds:7.1f} s{cpu:7.1f} CPU s{peak / 1e9:6.2f} GB   AUC {auc:.4f}")
-    print(f"Learnt from {json.loads(output)['n_trained']:,} of {12 * len(y):,} sets.")
-    print(f"Time: {ours[0] / theirs[0]:.2f} times the rival's. At a million rows the targets are 1.5 and 3 GB.")
+    return figures | {"auc": scored.scores["model"]["auc"].value, "n_trained": json.loads(output)["n_trained"]}
+
+
+def kept(path, case, measure):
+    """Print and return the figures of a case: those in the file, or else new ones, which are added to it."""
+    entries = map(json.loads, path.read_text().splitlines()) if path and path.exists() else []
+    figures = next((entry["figures"] for entry in entries if entry["case"] == case), None)
+    if figures is None:
+        figures = measure()
+        if path:
+            with path.open("a") as file:
+                print(json.dumps({"case": case, "figures": figures}), file=file)
+    costs = f"{figures['seconds']:7.1f} s{figures['cpu']:7.1f} CPU s{figures['bytes'] / 1e9:6.2f} GB"
+    print(f"{case['side']:20}{costs}   AUC {figures['auc']:.4f}", flush=True)
+    return figures
+
+
+def compare(folder, arguments, flags):
+    threads, results = arguments.threads, arguments.results
+    case = {"rows": arguments.rows, "cutoffs": arguments.cutoffs, "threads": threads}
+    theirs = kept(results, case | {"side": "DuckDB and LightGBM"}, lambda: measure_rival(folder, threads))
+    ours = kept(results, case | {"side": "setwise", "flags": flags}, lambda: measure_setwise(folder, threads, flags))
+    print(f"Learnt from {ours['n_trained']:,} of {arguments.cutoffs * (arguments.rows // ROWS_AN_ID):,} sets.")
+    ratio = ours["seconds"] / theirs["seconds"]
+    print(f"Time: {ratio:.2f} times the rival's. At a million rows and 12 cutoffs the targets are 1.5 and 3 GB.")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--cutoffs", type=int, default=12)
+    parser.add_argument("--results", type=Path)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rival", type=Path, help=argparse.SUPPRESS)
     split = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
@@ -137,8 +161,8 @@ def main():
         rival(arguments.rival, arguments.threads)
         return
     with tempfile.TemporaryDirectory() as folder:
-        write_data(Path(folder), arguments.rows)
-        compare(Path(folder), arguments.threads, sys.argv[split + 1 :])
+        write_data(Path(folder), arguments.rows, arguments.cutoffs)
+        compare(Path(folder), arguments, sys.argv[split + 1 :])
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """Learning from the sets beyond the sample, budgets, and the variants of trees."""
 
+import pickle
+
 import numpy as np
 import pytest
 from logs import flags, purchases
@@ -74,3 +76,14 @@ def test_a_variant_learns_is_stored_and_exports(variant, monkeypatch, tmp_path):
     assert model.summary.scores["model"]["r2"].value > 0.3
     model.save(tmp_path / "m")
     assert load(tmp_path / "m").export(tmp_path / "m.onnx", precision="double").largest_difference < 1e-4
+
+
+def test_workers_get_the_statistics_of_the_sample_and_the_folds_but_not_of_every_set(monkeypatch):
+    monkeypatch.setattr(samples, "MOST_SETS", 100)
+    problem = budget.within_budget(log_problem(), Options())
+    split = next(problem.splits(1))
+    expected = split.training_statistics()[0], split.held_out_statistics()
+    sent = pickle.loads(pickle.dumps(split))
+    assert len(pickle.dumps(sent.problem.training.source.cache)) < problem.statistics(problem.summarised).nbytes * 0.7
+    monkeypatch.setattr(Source, "statistics", None)
+    np.testing.assert_equal((sent.training_statistics()[0], sent.held_out_statistics()), expected)

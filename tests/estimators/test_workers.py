@@ -217,3 +217,11 @@ def test_the_containers_memory_bounds_the_workers(files, expected, tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert affordable_workers(tmp_path) == expected
+
+
+def test_works_on_threads_run_side_by_side_and_start_no_process(monkeypatch):
+    both, results = threading.Barrier(2, timeout=30), []
+    monkeypatch.setattr(local, "Process", None)
+    with Pool(Control(threads=2)) as workers:
+        workers.run([Work(lambda run: both.wait(), 9, results.append) for _ in range(2)], on_threads=True)
+    assert sorted(results) == [0, 1]

@@ -7,9 +7,11 @@ from typing import Any, Self
 import numpy as np
 
 from setwise._learners.learner import Trained
+from setwise._learners.linear import StatisticsLearner
 from setwise._learners.registry import LEARNERS
 from setwise._search import ledger as ledgers
 from setwise._search.ledger import Job, Ledger
+from setwise._search.plan import Candidate
 from setwise._search.pool.pool import Pool, Work
 from setwise._search.portfolio import BASELINES
 from setwise._training.control import Control
@@ -37,12 +39,38 @@ class Workers:
         ``show`` is told how far each is: 0 when it starts, and 1 once the ledger has its whole result. Several jobs
         may be under way, so calls come from several threads, but one at a time and never while the ledger changes.
         """
-        prepares: dict[str, Callable[[], None]] = {}
-        works = {self._work(job, show, prepares): job for job in jobs if not self.ledger.is_done(job)}
-        self._pool.run(list(works), among=len(jobs), needed=lambda work: _is_needed(works[work], self.ledger))
+        on_every_set = [job for job in jobs if self._needs_every_statistic(job)]
+        others = [job for job in jobs if not self._needs_every_statistic(job)]
+        # The baselines spend their time in libraries that release the GIL, so alone they need no further process.
+        only_baselines = all(job.candidate.learner in BASELINES for job in others)
+        self._run(others, show, on_threads=only_baselines and self._pool.control.scheduler is None)
+        self._run(on_every_set, show, on_threads=True)
         return not self._pool.control.processes.any(not all(map(self.ledger.is_done, jobs)))
 
-    def _work(self, job: Job, show: Callable[[Job, float], None], prepares: dict[str, Callable[[], None]]) -> Work:
+    def _needs_every_statistic(self, job: Job) -> bool:
+        """Return whether a job learns from the sets beyond the sample, whose statistics stay in this process."""
+        split = self.splits[job.fold]
+        return split.final and len(split.problem.beyond_sample) > 0 and job.candidate.learner in BASELINES
+
+    def _run(self, jobs: list[Job], show: Callable[[Job, float], None], *, on_threads: bool) -> None:
+        left = [job for job in jobs if not self.ledger.is_done(job)]
+        prepares = {job.candidate.name: partial(self._prepare, job.candidate, left) for job in left}
+        works = {self._work(job, show, prepares[job.candidate.name]): job for job in left}
+
+        def needed(work: Work) -> bool:
+            return _is_needed(works[work], self.ledger)
+
+        self._pool.run(list(works), among=len(jobs), needed=needed, on_threads=on_threads)
+
+    def _prepare(self, candidate: Candidate, jobs: list[Job]) -> None:
+        learner, problem = LEARNERS[candidate.learner], self.splits[0].problem
+        learner.prepare(candidate.settings, problem)
+        if isinstance(learner, StatisticsLearner) and len(problem.beyond_sample):
+            problem.sample_statistics()
+            for fold in {job.fold for job in jobs if job.candidate.name == candidate.name}:
+                self.splits[fold].held_out_statistics()
+
+    def _work(self, job: Job, show: Callable[[Job, float], None], prepare: Callable[[], None]) -> Work:
         ledger, candidate, split = self.ledger, job.candidate, self.splits[job.fold]
         learner, earlier = LEARNERS[candidate.learner], ledger.get(job)
 
@@ -59,7 +87,7 @@ class Workers:
             seconds=candidate.seconds(split.problem, len(split.train)),
             finish=finish,
             show=partial(show, job),
-            prepare=prepares.setdefault(candidate.name, partial(learner.prepare, candidate.settings, split.problem)),
+            prepare=prepare,
             progress=earlier and earlier.progress,
             keep=keep,
             # Twice between two writings of the ledger, so that each finds recent progress of every job.

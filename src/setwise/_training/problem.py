@@ -8,6 +8,7 @@ import numpy as np
 
 from setwise._columns.preprocessing import Preprocessing
 from setwise._columns.view import View
+from setwise._jit import cached_property
 from setwise._schema.findings import Finding
 from setwise._sets import rows_of
 from setwise._tasks.task import Task, WeightedTargets
@@ -97,7 +98,7 @@ class Problem:
     def per_element(self) -> bool:
         return self.training.known is not None
 
-    @property
+    @cached_property
     def summarised(self) -> np.ndarray:
         """The sets whose statistics are made, once for all learners and folds."""
         if not len(self.beyond_sample):
@@ -111,11 +112,27 @@ class Problem:
 
     def statistics(self, chosen: np.ndarray) -> np.ndarray:
         """Return the statistics of the units of some `summarised` sets, given in order. Nobody may write to them."""
-        data, summarised = self.training, self.summarised
-        every = data.source.cached("statistics", lambda: data.statistics(summarised))
-        if len(chosen) == len(summarised):
-            return every
-        return every[np.searchsorted(data.units(summarised), data.units(chosen))]
+        if len(self.beyond_sample) and len(chosen) <= len(self.sample) and np.isin(chosen, self.sample).all():
+            return self._among(self.sample_statistics(), self.sample, chosen)
+        return self._among(self._every_statistic(), self.summarised, chosen)
+
+    def sample_statistics(self) -> np.ndarray:
+        """Return the sample's statistics. Of a larger matrix, only these and the held-out sets' go to workers."""
+        if not len(self.beyond_sample):
+            return self._every_statistic()
+        return self.training.source.cached(
+            "sample statistics", lambda: self._among(self._every_statistic(), self.summarised, self.sample)
+        )
+
+    def _every_statistic(self) -> np.ndarray:
+        data = self.training
+        is_large = len(self.beyond_sample) > 0
+        return data.source.cached("statistics", lambda: data.statistics(self.summarised), private=is_large)
+
+    def _among(self, statistics: np.ndarray, of_sets: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        if len(chosen) == len(of_sets):
+            return statistics
+        return statistics[np.searchsorted(self.training.units(of_sets), self.training.units(chosen))]
 
     def sampled_units(self, n_train: float) -> float:
         """Return about how many units a learner gets from the sample, out of ``n_train`` training sets."""
@@ -202,10 +219,11 @@ class Split:
 
     def held_out_statistics(self) -> np.ndarray:
         problem = self.problem
-        if self.scored is problem.training and np.isin(self.held_out, problem.summarised).all():
+        at_hand = self.scored is problem.training and np.isin(self.held_out, problem.summarised).all()
+        if at_hand and not len(problem.beyond_sample):
             return problem.statistics(self.held_out)
-        key = "held out", self.held_out.tobytes()
-        return self.scored.source.cached(key, lambda: self.scored.statistics(self.held_out))
+        statistics = problem.statistics if at_hand else self.scored.statistics
+        return self.scored.source.cached(("held out", self.held_out.tobytes()), lambda: statistics(self.held_out))
 
     def sampled(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the places of the training units among those of the sample, their targets, and their weights."""

@@ -33,6 +33,7 @@ class Source:
         self.is_abandoned: Callable[[], bool] = bool
         self.threads = 1
         self.cache: dict[Any, Any] = {}
+        self._private: dict[Any, Any] = {}
         self._memory: dict[Any, Any] = {}
         self._locks: dict[Any, threading.Lock] = {}
         for table in tables_of(sets).values():  # A bad cell should stop the fit now, and not when training reaches it.
@@ -61,16 +62,18 @@ class Source:
                 raise Abandoned
             yield self.view(chunk)
 
-    def cached(self, key: Any, compute: Callable[[], Any]) -> Any:
+    def cached(self, key: Any, compute: Callable[[], Any], *, private: bool = False) -> Any:
         """Compute once what several folds or learners need. It must not depend on any target.
 
         A thread that asks for an entry which another is computing waits for it. Nobody may write to an entry.
+        A ``private`` one is never sent to a worker process.
         """
-        if key not in self.cache:
+        cache = self._private if private else self.cache
+        if key not in cache:
             with self._locks.setdefault(key, threading.Lock()):
-                if key not in self.cache:
-                    self.cache[key] = compute()
-        return self.cache[key]
+                if key not in cache:
+                    cache[key] = compute()
+        return cache[key]
 
     def stacked(self, function: Callable[[View], np.ndarray], chosen: np.ndarray) -> np.ndarray:
         """Apply ``function`` to the chosen sets, a bounded number at a time, and join its rows."""
@@ -106,6 +109,7 @@ class Source:
         return vars(self) | {
             "cache": self.cache.copy(),
             "_locks": {},
+            "_private": {},
             "_memory": {},
             "is_abandoned": bool,
             "threads": 1,

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Self
 
-from setwise._jit import available_threads
+from setwise._jit import available_threads, map_threads
 from setwise._learners.learner import Run
 from setwise._search.pool.cluster import Cluster
 from setwise._search.pool.local import Machine
@@ -97,26 +97,38 @@ class Pool:
         self._hosts.close()
 
     def run(
-        self, works: Sequence[Work], *, among: int | None = None, needed: Callable[[Work], bool] = lambda work: False
+        self,
+        works: Sequence[Work],
+        *,
+        among: int | None = None,
+        needed: Callable[[Work], bool] = lambda work: False,
+        on_threads: bool = False,
     ) -> None:
         """Run the works, starting them in order. Once told to stop, start only those that are ``needed``.
 
         The threads are shared out evenly ``among`` so many works, by default all. A result may depend on its threads
         by rounding, so they must follow neither from timing nor from what an earlier run has left to do.
+        With ``on_threads``, the works stay in this process, and run side by side on its threads.
         """
         control, threads = self.control, self.control.threads
         alone = control.device != "cpu" or control.processes.size > 1
         if not alone:
-            control.threads = 1 if control.scheduler else max(threads // max(among or len(works), 1), 1)
+            is_sent = control.scheduler and not on_threads
+            control.threads = 1 if is_sent else max(threads // max(among or len(works), 1), 1)
         n_helpers = min(min(threads, available_threads()) // control.threads, len(works)) - 1
-        if sum(work.seconds for work in works) < LEAST_SECONDS:
+        is_little = not on_threads and sum(work.seconds for work in works) < LEAST_SECONDS
+        if alone or control.should_stop or is_little:
             n_helpers = 0
+
+        def run_here(work: Work) -> None:
+            if not control.processes.any(control.should_stop) or needed(work):
+                self._here(work)
+
         try:
-            if not (alone or control.should_stop) and len(works) > 1 and self._hosts.helpers(n_helpers):
+            may_send = not (alone or on_threads or control.should_stop) and len(works) > 1
+            if may_send and self._hosts.helpers(n_helpers):
                 works = self._together(works, threads, n_helpers)
-            for work in works:
-                if not control.processes.any(control.should_stop) or needed(work):
-                    self._here(work)
+            map_threads(run_here, works, 1 + n_helpers if on_threads else 1)
         finally:
             control.threads = threads
 
