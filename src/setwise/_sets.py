@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
@@ -225,6 +225,13 @@ class Sets:
     def _is_all_stored_rows(self) -> bool:
         return self.offsets[-1] == len(self._stored) and np.array_equal(self._starts, self.offsets[:-1])
 
+    @cached_property
+    def _target_words(self) -> tuple[str, ...]:
+        if self.target is None or self.target.dtype.kind not in "UO":
+            return ()
+        cells = self.target.ravel().tolist()
+        return tuple(sorted(set(cells if self.target.dtype.kind == "U" else map(str, cells))))
+
     def _fields(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in (*_PER_SET, *_OF_ALL)}
 
@@ -260,9 +267,7 @@ def schema_of(described: Any) -> Schema:
         return schema
     tables = {MAIN: described, **getattr(described, "tables", {})}
     present = Schema.of_elements({name: (table.columns, table.roles) for name, table in tables.items()})
-    target = np.asarray(getattr(described, "target", None))
-    has_words = target.ndim > 0 and target.dtype.kind in "UO"
-    classes = tuple(sorted(set(map(str, target.ravel().tolist())))) if has_words else ()
+    classes = described._target_words if isinstance(described, Sets) else ()
     return replace(schema or present, tables=present.tables, classes=classes)
 
 

@@ -20,10 +20,10 @@ def load_of(table: Sets, sizes: np.ndarray) -> np.ndarray:
 
 
 def longest_sets(table: Sets) -> np.ndarray:
-    """Return, for each set, the longest one that starts at the same stored row. An empty set stands for itself."""
+    """Return, for each set, the longest of those that start where it does. An empty set stands for itself."""
     sizes, longest = table.sizes, np.arange(len(table))
     filled = np.flatnonzero(sizes)
-    order = filled[np.lexsort((sizes[filled], table._starts[filled]))]
+    order = filled[np.argsort((table._starts + sizes)[filled], kind="stable")]
     ends = np.flatnonzero(np.diff(table._starts[order], append=-1))
     longest[order] = np.repeat(order[ends], np.diff(ends, prepend=-1))
     return longest
@@ -44,7 +44,8 @@ def history_chunks(tables: Sequence[Sets], chosen: np.ndarray) -> Iterator[np.nd
     tables = sorted(tables, key=lambda table: table.offsets[-1])
     sizes = [table.sizes[chosen] for table in tables]
     starts = [table._starts[chosen] for table in tables]
-    order = np.lexsort([*sizes, *starts[:-1], sizes[-1] > 0, starts[-1]])
+    # Sets come in the order of their ends. An empty one follows those that end where it lies.
+    order = np.lexsort([2 * (start + size) + (size == 0) for start, size in zip(starts, sizes, strict=True)])
     load = np.zeros(len(chosen))
     for table, size, start in zip(tables, sizes, starts, strict=True):
         size, start = size[order], start[order]

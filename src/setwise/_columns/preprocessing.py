@@ -13,6 +13,7 @@ from setwise._columns.kind import Cells
 from setwise._columns.running import RunningView, can_run, running_features
 from setwise._columns.scaling import SummaryScales
 from setwise._columns.view import TableView, View, summary_layout, summary_of
+from setwise._jit import map_threads
 from setwise._records import record
 from setwise._schema.schema import MAIN
 from setwise._sets import Sets
@@ -30,7 +31,7 @@ class Preprocessing:
     scales: SummaryScales
 
     @classmethod
-    def fit(cls, sample: Sets, *, running: bool = False) -> Self:
+    def fit(cls, sample: Sets, *, running: bool = False, threads: int = 1) -> Self:
         """Choose everything from a bounded sample of sets. No target is looked at.
 
         With ``running``, keep to the statistics that have a running form, if every kind of column has such.
@@ -40,7 +41,8 @@ class Preprocessing:
         tables = {name: Features.fit(table) for name, table in tables_of(sample).items()}
         if running and all(map(can_run, tables.values())):
             tables = {name: running_features(tables[name], table) for name, table in tables_of(sample).items()}
-        summary = np.concatenate([summary_of(_views(tables, sample[chunk])).values for chunk in chunks(sample)])
+        parts = map_threads(lambda chunk: summary_of(_views(tables, sample[chunk])).values, chunks(sample), threads)
+        summary = np.concatenate(parts)
         layout = summary_layout(_views(tables, sample[:0]))
         # A network's head sees every statistic, unless there are too many for so few sets.
         context = np.isin(layout, ["size", "fixed"]) | (len(layout) <= max(64, len(summary) // 4))

@@ -122,6 +122,7 @@ def fit(
             validation=data.validation,
             split=options.split,
             effort=float(np.clip(2 * (options.budget or DEFAULT_BUDGET) / DEFAULT_BUDGET, 1, 20)),
+            threads=control.threads,
         )
         problem = within_budget(with_growth_decided(problem), options)
         for finding in (finding for finding in problem.findings if finding.code == "extensive"):

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from setwise._arrays import Array
+from setwise._columns.histories import whole_histories
 from setwise._columns.preprocessing import tables_of
 from setwise._columns.scaling import SummaryScales
 from setwise._columns.view import View
@@ -119,6 +120,9 @@ def statistics_seconds(problem: Problem, chosen: np.ndarray) -> float:
     for name, table in tables_of(problem.training.source.sets).items():
         features = problem.preprocessing.tables[name]
         rows, width = table.sizes[chosen].sum(), len(features.columns)
+        if features.running:  # Each history's rows are visited once, and never sorted.
+            some = table[chosen]
+            rows = some.sizes[whole_histories(some)].sum() / 2 + 1.5 * len(chosen)
         if features.is_embedding:
             total += width * (_SUMMARISING * rows + _CHECKING * table.offsets[-1] * (chosen is problem.sample))
         else:

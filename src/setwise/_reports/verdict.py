@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from setwise._arrays import Segments
+from setwise._jit import map_threads
 from setwise._learners.integer.formats import size_of
 from setwise._learners.networks.size import network_size
 from setwise._model.summary import FitSummary
@@ -32,10 +33,14 @@ def summarise_fit(found: Search) -> tuple[FitSummary, np.ndarray, np.ndarray]:
             if (agreed := task.together(predicted, sets)) is not predicted:
                 predictions[name] = agreed, task.decide(agreed, found.choice.factors[name])
     draws, dropped = truth.draws(inflation=inflation(found, predictions)), _dropped(found)
-    scores = {name: truth.scores(*each, draws) for name, each in predictions.items()} | dropped
+    threads = problem.training.source.threads
+    each_scores = map_threads(lambda each: truth.scores(*each, draws), predictions.values(), threads)
+    scores = dict(zip(predictions, each_scores, strict=True)) | dropped
     baselines = [name for name in BASELINES if name in predictions]
     names = ["model", *(name for name in found.results if name not in BASELINES), *baselines[::-1]]
-    values = {name: truth.merit(*predictions[name], draws) for name in ("model", *baselines)}
+    compared = ["model", *baselines]
+    merits = map_threads(lambda name: truth.merit(*predictions[name], draws), compared, threads)
+    values = dict(zip(compared, merits, strict=True))
     rivals = [name for name in baselines if list(found.choice.shares) != [name]]
     rival = max(rivals, key=lambda name: np.nan_to_num(values[name][0], nan=-np.inf))
     gain = summarise(values["model"] - values[rival])

@@ -185,6 +185,9 @@ class Deviance(Loss):
 
 
 def softmax(logits: Array) -> Array:
+    if isinstance(logits, np.ndarray) and logits.shape[-1] == 2:  # NumPy is slow to reduce so short an axis.
+        terms = np.exp(logits - np.maximum(logits[..., :1], logits[..., 1:]))
+        return terms / (terms[..., :1] + terms[..., 1:])
     terms = np.exp(logits - np.max(logits, axis=-1, keepdims=True))
     return terms / np.sum(terms, axis=-1, keepdims=True)
 

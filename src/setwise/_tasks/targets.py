@@ -7,7 +7,7 @@ import numpy as np
 
 from setwise._build.identity import identity_columns
 from setwise._schema.findings import Findings
-from setwise._sets import Sets, comparable
+from setwise._sets import Sets, comparable, id_numbers
 from setwise.errors import InputError
 
 
@@ -190,9 +190,8 @@ def checked_groups(groups: Any, sets: Sets) -> np.ndarray:
     groups, n_sets = sets.groups if groups is None else by_id(groups, sets, "groups"), len(sets)
     if groups is None and sets.cutoffs is None:
         return np.arange(n_sets)
-    ids = sets.ids.reshape(n_sets, -1)
-    array = np.asarray(np.unique(comparable(ids), axis=0, return_inverse=True)[1].ravel() if groups is None else groups)
+    array = id_numbers(sets) if groups is None else comparable(np.asarray(groups))
     if array.shape != (n_sets,):
         raise InputError(f"groups needs one entry for each of the {n_sets:,} sets, got shape {array.shape}.")
-    _, first, numbers = np.unique(comparable(array), return_index=True, return_inverse=True)
+    _, first, numbers = np.unique(array, return_index=True, return_inverse=True)
     return np.argsort(np.argsort(first))[numbers]

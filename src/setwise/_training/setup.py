@@ -42,6 +42,7 @@ def make_problem(
     validation: tuple[Sets, Any] | None = None,
     split: str | None = None,
     effort: float = 1.0,
+    threads: int = 1,
 ) -> Problem:
     """Return the problem. ``effort`` scales the bound on its sample."""
     check_metric(metric, task_name)
@@ -102,7 +103,7 @@ def make_problem(
     sample = np.union1d(samples.sample_of(sets, random), np.nan_to_num(last, nan=-np.inf).argmax(0))
     # A database's sets come summarised, and hold only a few recent rows.
     running = not schema_of(sets).nesting and overlap_heavily(tables_of(sets))
-    fitted = Preprocessing.fit(sets[samples.with_rare_cells(sets, sample)], running=running)
+    fitted = Preprocessing.fit(sets[samples.with_rare_cells(sets, sample)], running=running, threads=threads)
     truth = truth_of(sets, task, encoded, known, weights, numbers)
     factors = task.class_factors(class_weight, encoded, truth.weights)
     training, held_out = _labelled(Source(sets, fitted), truth, known, factors), None
