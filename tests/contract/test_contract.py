@@ -102,7 +102,7 @@ def test_the_cases_cover_every_task():
 @pytest.mark.parametrize("name", NAMES)
 def test_contract(name, task, tmp_path, monkeypatch):
     estimator, options, target, per_element = POSED[task]
-    every_kind = task in ("classification", "rows", "crystals")
+    every_kind = task in ("classification", "rows", "crystals") and name != "cuts"  # Its members are those of trees.
     sets = tables(target, per_element, every_kind, periodic=task == "crystals")
     for baseline in {"linear", "trees"} - {name}:
         monkeypatch.setitem(LEARNERS, baseline, LEARNERS["constant"])

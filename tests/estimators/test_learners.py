@@ -15,8 +15,11 @@ from sklearn.linear_model import Ridge
 from setwise import SetClassifier, SetRegressor, Sets, read_sets
 from setwise._columns.kind import Cells
 from setwise._columns.surroundings import Surroundings
-from setwise._learners import kernel, ridge, tokens
+from setwise._learners import kernel, ridge, sparse_ridge
+from setwise._learners.learner import Run
+from setwise._learners.registry import LEARNERS
 from setwise._sets import Roles
+from setwise._training.options import Options
 from setwise._training.setup import make_problem
 
 pytestmark = pytest.mark.filterwarnings("ignore::setwise.errors.SetwiseWarning")
@@ -25,6 +28,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::setwise.errors.SetwiseWarning")
 def fresh_score(name, sets, train, **options):
     kind = SetRegressor if sets.target.dtype.kind == "f" else SetClassifier
     return kind(**quick(name, **options)).fit(sets[:train]).score(sets[train:])
+
+
+def first_fold(name, problem):
+    split, learner = next(problem.splits(4)), LEARNERS[name]
+    return split, learner.fit(learner.settings(problem, Options(), len(split.train)), split, Run())
 
 
 def test_tokens_find_a_word_among_many():
@@ -41,6 +49,38 @@ def test_tokens_find_values_that_only_their_last_digits_tell_apart():
     values[:, 0, 0] = random.choice([101.0, 233.0, 347.0], 500) + 0.1 * y
     sets = Sets.from_list(values, target=y)
     assert fresh_score("tokens", sets, 300) > 0.95 and fresh_score("trees", sets, 300) < 0.8
+
+
+@pytest.mark.parametrize("n_sampled", [160, 120])
+def test_later_stages_of_tokens_ignore_irrelevant_words_and_report_their_own_outputs(n_sampled):
+    random, y = np.random.default_rng(0), np.arange(160) % 2
+    words = random.choice([f"w{k}x" for k in range(300)], (160, 40)).astype(object)
+    words[y == 1, 0] = "w1x"
+    frame = pl.DataFrame({"set_id": np.arange(160), "note": [" ".join(row) for row in words], "target": y})
+    problem = make_problem(read_sets(frame, text="note"), None, "regression", 0)
+    split, trained = first_fold("tokens", replace(problem, sample=np.arange(n_sampled)))
+    for member, outputs in zip(trained.stages, trained.outputs, strict=True):
+        np.testing.assert_allclose(split.scored.rows(member.outputs, split.held_out), outputs, atol=1e-4)
+    errors = ((trained.outputs[:, :, 0] - y[split.held_out]) ** 2).mean(1)
+    assert errors[-1] < errors[0]
+
+
+def test_nearest_gives_each_landmarks_greatest_similarity_to_a_row():
+    random = np.random.default_rng(0)
+    sets = Sets.from_list(random.normal(size=(24, 5, 3)), target=np.arange(24) % 2)
+    problem = make_problem(sets, None, "classification", 0)
+    embedding = replace(first_fold("nearest", problem)[1].stages[0].embedding, projection=None)
+    view = problem.preprocessing.view(sets)
+    squares = ((view.main.rows[:, None] - embedding.landmarks) ** 2).sum(2).reshape(24, 5, -1)
+    expected = np.exp(-embedding.sharpness * squares.min(1))
+    np.testing.assert_allclose(embedding(view)[:, : len(embedding.landmarks)], expected, atol=1e-5)
+
+
+def test_cuts_split_at_random_places_and_trees_at_the_best():
+    values = np.random.default_rng(0).uniform(size=(80, 1, 1))
+    problem = make_problem(Sets.from_list(values, target=abs(values.ravel() - 0.5) > 0.25), None, "classification", 0)
+    levels = {name: len(np.unique(first_fold(name, problem)[1].outputs[0].round(2))) for name in ("trees", "cuts")}
+    assert levels["cuts"] > levels["trees"]
 
 
 def test_the_kernel_tells_distributions_with_equal_moments_apart():
@@ -71,15 +111,28 @@ def test_the_dual_and_the_iterative_solvers_equal_scikit_learns():
     dual = ridge.fit_dual(dense.astype(float) @ dense.T, y, weights)
     expected = Ridge(dual.penalties[0]).fit(dense, y, weights).predict(dense).ravel()
     np.testing.assert_allclose((dense @ dense.T @ dual.weight + dual.bias).ravel(), expected, atol=1e-4)
-    weight, bias = tokens._conjugate_gradients(x, y, weights, dual.penalties)
+    weight, bias = sparse_ridge.fit_sparse(x, y, weights, dual.penalties)
     np.testing.assert_allclose((dense @ weight + bias).ravel(), expected, atol=0.02)
+
+
+def test_scaled_columns_give_each_output_the_ridge_fit_of_its_own_scaled_matrix():
+    random = np.random.default_rng(0)
+    x = random_array((60, 20), density=0.3, rng=random, dtype=np.float32).tocsr()
+    dense, weights = x.toarray(), random.uniform(0.5, 2, 60)
+    y = 5 * dense[:, :2] + random.normal(size=(60, 2))
+    scales = sparse_ridge.relevance_scales(x, y, weights, 0.5)
+    assert scales.argmax(0).tolist() == [0, 1]
+    weight, bias = sparse_ridge.fit_sparse(x, y, weights, np.array([2.0, 2.0]), scales)
+    for k in range(2):
+        expected = Ridge(2.0).fit(dense * scales[:, k], y[:, k], weights).predict(dense * scales[:, k])
+        np.testing.assert_allclose(dense @ weight[:, k] + bias[k], expected, atol=0.01)
 
 
 def test_the_iterative_solver_holds_with_few_tokens_many_rows_and_hardly_a_penalty():
     random = np.random.default_rng(0)
     dense = (random.random((2000, 80)) < np.geomspace(0.9, 0.01, 80)) * np.geomspace(0.3, 0.01, 80)
     y, weights = (dense @ random.normal(size=80) + 0.3 * random.normal(size=2000))[:, None], np.ones(2000)
-    weight, bias = tokens._conjugate_gradients(csr_array(dense.astype(np.float32)), y, weights, np.array([1e-4]))
+    weight, bias = sparse_ridge.fit_sparse(csr_array(dense.astype(np.float32)), y, weights, np.array([1e-4]))
     least = ((Ridge(1e-4).fit(dense, y).predict(dense).ravel() - y.ravel()) ** 2).mean()
     assert ((dense @ weight + bias - y) ** 2).mean() == pytest.approx(least, rel=0.03)
 

@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from setwise._arrays import Array, arange, sparse_product
+from setwise._columns.scaling import or_zero
 from setwise._columns.view import View
 from setwise._learners.learner import Learner, Member, Run, Trained
 from setwise._learners.linear import calibrated_ridge, held_out_seconds
@@ -26,6 +27,7 @@ _BLOCK = 128
 _SIMILARITIES = 5e7
 _MOST_COMPONENTS = 256
 _MOST_JUDGED = 600
+_FEW_SETS = 1000
 # A landmark, or a centre among the sets, is the mean of this many neighbours.
 _SEVERAL = 3
 # A sharpness of 1 is the median heuristic. Each step of 4 halves the kernel's width, and left-out errors choose. Means
@@ -40,7 +42,7 @@ _PER_CELL = 4e-8
 Variant = tuple[float, bool, int]
 
 
-@record("embedding", "landmarks sharpness summed n_fixed projection centres")
+@record("embedding", "landmarks sharpness summed n_fixed projection centres nearest")
 @dataclass(frozen=True, eq=False)
 class Embedding:
     """The features of a set, or of a row if each is predicted.
@@ -50,6 +52,7 @@ class Embedding:
         summed: Whether similarities are added up, and then followed by the additive statistics, or averaged.
         n_fixed: How many of the context's first statistics follow: the set-level columns and the size.
         projection, centres: If given, the result is projected, and replaced by exp(-|result - centre|^2).
+        nearest: Whether each landmark's greatest similarity is taken, in place of the mean.
     """
 
     landmarks: np.ndarray
@@ -58,13 +61,17 @@ class Embedding:
     n_fixed: int
     projection: np.ndarray | None = None
     centres: np.ndarray | None = None
+    nearest: bool = False
 
     def __call__(self, view: View) -> Array:
         rows, units, parts = view.main.rows.astype(np.float64), view.units, []
         shares = units.weights if self.summed else units.weights / units.spread(units.size)
         for first in range(0, len(self.landmarks), _BLOCK):
             similar = _gaussian(rows, self.landmarks[first : first + _BLOCK], self.sharpness)
-            parts.append(sparse_product(units.index, arange(rows.shape[0]), shares[:, 0], units.count, similar))
+            if self.nearest:
+                parts.append(or_zero(units.extreme(similar, "max")))
+            else:
+                parts.append(sparse_product(units.index, arange(rows.shape[0]), shares[:, 0], units.count, similar))
         sums = view.scales.sums(view.summary)[:, : None if self.summed else 0] * _SUMS
         features = np.hstack([*parts, view.per_unit(np.hstack([view.context[:, : self.n_fixed], sums]))])
         if self.projection is None or self.centres is None:
@@ -72,8 +79,8 @@ class Embedding:
         return _gaussian(features @ self.projection.astype(np.float64), self.centres, 1.0)
 
     @cached_property
-    def key(self) -> tuple[float, bool]:
-        return self.sharpness, self.summed
+    def key(self) -> tuple[float, bool, bool]:
+        return self.sharpness, self.summed, self.nearest
 
 
 @record("kernel", "embedding weight bias")
@@ -160,6 +167,21 @@ class KernelLearner(Learner):
         return Trained((member,), outputs[None], complete=len(errors) == len(settings["variants"]))
 
 
+class NearestLearner(KernelLearner):
+    """The same machine on how near a set comes to each landmark, for a label that hangs on one of its rows."""
+
+    def suits(self, problem: Problem) -> bool:
+        """With more sets, or bulky ones, networks learn which rows matter."""
+        source = problem.training.source
+        if problem.task.is_amount or problem.per_element or source.is_bulky:
+            return False
+        return bool(len(source.sets) <= _FEW_SETS and source.sizes.max() > 1)
+
+    def settings(self, problem: Problem, options: Options, n_train: float) -> dict[str, Any]:
+        settings = super().settings(problem, options, n_train)
+        return settings | {"variants": settings["variants"][:1], "nearest": True}
+
+
 def _shape(problem: Problem) -> tuple[int, int]:
     source = problem.training.source
     return int(source.sizes[problem.sample].sum()), source.cached(
@@ -169,6 +191,7 @@ def _shape(problem: Problem) -> tuple[int, int]:
 
 def _features(problem: Problem, settings: Any) -> dict[Variant, tuple[Embedding, np.ndarray, np.ndarray]]:
     """Return each variant's embedding, the matrix that turns it into the kernel's features, and those of the sample."""
+    nearest = settings.get("nearest", False)
 
     def compute() -> dict[Variant, tuple[Embedding, np.ndarray, np.ndarray]]:
         landmarks, n_fixed = (
@@ -177,7 +200,7 @@ def _features(problem: Problem, settings: Any) -> dict[Variant, tuple[Embedding,
         )
         typical, source = _typical_square(landmarks), problem.training.source
         embeddings = [
-            Embedding(landmarks[:count], scale / typical, summed, n_fixed)
+            Embedding(landmarks[:count], scale / typical, summed, n_fixed, nearest=nearest)
             for scale, summed, count in settings["variants"]
         ]
         views = source.views(problem.sample)
@@ -188,7 +211,7 @@ def _features(problem: Problem, settings: Any) -> dict[Variant, tuple[Embedding,
         )
         return dict(zip(settings["variants"], found, strict=True))
 
-    return problem.training.source.cached("kernel", compute)
+    return problem.training.source.cached("nearest" if nearest else "kernel", compute)
 
 
 def _whitened(
@@ -197,7 +220,8 @@ def _whitened(
     """Whitening by the landmarks' own kernel makes inner products those of the kernel: Nyström's method."""
     from scipy.linalg import block_diag
 
-    count, inner = len(embedding.landmarks), _whitening(embedding.landmarks, embedding.sharpness)
+    count = len(embedding.landmarks)
+    inner = np.eye(count) if embedding.nearest else _whitening(embedding.landmarks, embedding.sharpness)
     spread = np.sqrt((raw[:: len(raw) // 500 + 1, :count] @ inner).var(0).sum()) + 1e-6
     # The set-level columns together weigh at most a third as much as the rows do.
     beside = np.where(np.arange(raw.shape[1] - count) < embedding.n_fixed, (3 * embedding.n_fixed + 6) ** -0.5, 1)

@@ -2,11 +2,12 @@
 
 from setwise._learners.extra_trees import ForestLearner
 from setwise._learners.integer.learner import IntegerLearner
-from setwise._learners.kernel import KernelLearner
+from setwise._learners.kernel import KernelLearner, NearestLearner
 from setwise._learners.learner import Learner
 from setwise._learners.linear import ConstantLearner, LinearLearner
 from setwise._learners.matern.learner import LaplaceLearner, MaternLearner, SpectrumLearner
 from setwise._learners.networks.recipes import Attention, DeepSets, Distances, Measure, Pairwise, Peaks, Shallow
+from setwise._learners.random_cuts import RandomCutsLearner
 from setwise._learners.repeat import RepeatLearner
 from setwise._learners.tokens import TokensLearner
 from setwise._learners.trees import TreesLearner
@@ -16,8 +17,10 @@ LEARNERS: dict[str, Learner] = {
     "repeat": RepeatLearner(),
     "linear": LinearLearner(),
     "trees": TreesLearner(),
+    "cuts": RandomCutsLearner(),
     "forest": ForestLearner(),
     "kernel": KernelLearner(),
+    "nearest": NearestLearner(),
     "matern": MaternLearner(),
     "spectrum": SpectrumLearner(),
     "laplace": LaplaceLearner(),

@@ -1,8 +1,8 @@
 """A sparse linear model on bags of tokens, weighted as TF-IDF weighs words."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, Self
 
 import numpy as np
@@ -13,15 +13,22 @@ from setwise._columns.preprocessing import tables_of
 from setwise._columns.tokens import streams_of
 from setwise._columns.view import View
 from setwise._learners.learner import Learner, Member, Run, Trained
-from setwise._learners.ridge import fit_dual, ridge_seconds
+from setwise._learners.ridge import Ridge, fit_dual, ridge_seconds
+from setwise._learners.sparse_ridge import fit_sparse, relevance_scales
 from setwise._records import record
+from setwise._training.options import Options
 from setwise._training.problem import Problem, Split
 
 _MOST_TOKENS = 40_000
 _VOCABULARY_ROWS = 400_000
 # Families and the penalty are chosen on this many units. Up to the second number, the fit itself is exact too.
 _MOST_JUDGED, _MOST_EXACT = 800, 1600
-_ITERATIONS = 40
+# Stages after the plain fit: the power of each token's relevance that scales it, and a factor on the penalty. A penalty
+# that was chosen on part of the sets is often too weak for all, and a label may hang on a few of the tokens.
+_LATER_STAGES = ((0.0, 10.0), (0.25, 3.0), (0.5, 10.0))
+_LEAST_LATER_PENALTY = 0.1
+# Those are solved less exactly, in about this share of the time.
+_LATER_TOLERANCE, _LATER_COST = 1e-4, 0.4
 
 
 @record("bag", "table stream family keys rarity")
@@ -88,12 +95,22 @@ class TokensLearner(Learner):
         """Of an embedding it bins only a few columns, which is not worth two passes over bulky sets."""
         return not problem.training.source.is_bulky
 
+    def settings(self, problem: Problem, options: Options, n_train: float) -> int:
+        """Return the number of stages after the first."""
+        return len(_LATER_STAGES)
+
+    def stopped_at(self, settings: Any, stage: int) -> int:
+        return min(settings or 0, stage)
+
+    def shortened(self, settings: Any, factor: float, n_train: float) -> int:
+        return int(settings * factor)
+
     def seconds(self, settings: Any, problem: Problem, n_train: float) -> float:
         units, entries = problem.sampled_units(n_train), _modelled_entries(problem)
-        solving = (
-            ridge_seconds(units, units) if units <= _MOST_EXACT else 2e-8 * entries * (1 + problem.task.n_outputs / 2)
-        )
-        return 0.05 + 7 * ridge_seconds(*[min(units, _MOST_JUDGED)] * 2) + solving + 5e-9 * entries
+        iterating = 2e-8 * entries * (1 + problem.task.n_outputs / 2)
+        first = ridge_seconds(units, units) if units <= _MOST_EXACT else iterating
+        later = (settings or 0) * iterating * _LATER_COST
+        return 0.05 + 7 * ridge_seconds(*[min(units, _MOST_JUDGED)] * 2) + first + later + 5e-9 * entries
 
     def setup_seconds(self, settings: Any, problem: Problem) -> float:
         return 0.1 + 2.6e-7 * _modelled_entries(problem)
@@ -107,40 +124,64 @@ class TokensLearner(Learner):
         task, (places, y, weights), (judged, families) = split.problem.task, split.sampled(), _families(split.problem)
         numbers, own = task.as_numbers(y), np.flatnonzero(np.isin(places, judged))
         own = np.random.default_rng(split.seed).permutation(own)
+        if not (families and len(own)):
+            member = TokenModel((), (), task.constant(y, weights))
+            return Trained((member,), split.scored.rows(member.outputs, split.held_out)[None])
 
-        def solve(shares: dict[int, float], most: int | None = _MOST_JUDGED) -> Any:
+        def solve(shares: dict[int, float], most: int | None = _MOST_JUDGED) -> Ridge:
             within = np.ix_(*[np.searchsorted(judged, places[own[:most]])] * 2)
             gram = reduce(np.add, (share * families[k].gram[within].astype(np.float64) for k, share in shares.items()))
             return fit_dual(gram, numbers[own[:most]], weights[own[:most]], one_penalty=task.loss.is_relative)
 
-        if not (families and len(own)):
-            member = TokenModel((), (), task.constant(y, weights))
-            return Trained((member,), split.scored.rows(member.outputs, split.held_out)[None])
-        alone = {k: solve({k: 1.0}).relative_error(numbers) for k in range(len(families))}
-        first, *others = sorted(alone, key=alone.__getitem__)
-        shares, least = {first: 1.0}, alone[first]
-        for k in others[:3]:
-            if (error := solve(shares | {k: 0.5}).relative_error(numbers)) < least:
-                shares, least = shares | {k: 0.5}, error
+        shares = _helpful_families(len(families), lambda shares: solve(shares).relative_error(numbers))
         ridge = solve(shares, None)
         slope, bias = task.calibration(ridge.left_out, y[own], weights[own])
         x = hstack([families[k].matrix * np.float32(share**0.5) for k, share in shares.items()], format="csr")
+        seen = x[places]
         if len(own) == len(y):
-            weight, offset = x[places[own]].T @ ridge.weight, ridge.bias
+            fits = [(seen[own].T @ ridge.weight, ridge.bias)]
         else:
-            weight, offset = _conjugate_gradients(x[places], numbers, weights, ridge.penalties)
-        bags = [
-            (bag, (share / len(families[k].bags)) ** 0.5) for k, share in shares.items() for bag in families[k].bags
-        ]
-        parts = np.split(weight * slope, np.cumsum([len(bag.keys) for bag, _ in bags])[:-1])
-        scaled = tuple((part * scale).astype(np.float32) for part, (_, scale) in zip(parts, bags, strict=True))
-        member, inside = (
-            TokenModel(tuple(bag for bag, _ in bags), scaled, offset * slope + bias),
-            split.held_out_in_sample,
-        )
-        if inside is None:
-            return Trained((member,), split.scored.rows(member.outputs, split.held_out)[None])
-        return Trained((member,), (x[inside] @ (weight * slope) + member.bias)[None])
+            fits = [fit_sparse(seen, numbers, weights, ridge.penalties)]
+        wanted = _LATER_STAGES[: settings or 0]
+        for power, factor in wanted:
+            if run.control.should_stop:
+                break
+            penalties = factor * np.maximum(ridge.penalties, _LEAST_LATER_PENALTY)
+            scales = relevance_scales(seen, numbers, weights, power)
+            fits.append(fit_sparse(seen, numbers, weights, penalties, scales, _LATER_TOLERANCE))
+        fits = [(weight * slope, offset * slope + bias) for weight, offset in fits]
+        members = tuple(_member(families, shares, *each) for each in fits)
+        if (inside := split.held_out_in_sample) is not None:
+            outputs = np.array([x[inside] @ weight + offset for weight, offset in fits])
+        else:
+            outputs = split.scored.rows(partial(_outputs_of_stages, members), split.held_out).swapaxes(0, 1)
+        return Trained(members, outputs, complete=len(fits) > len(wanted))
+
+
+def _helpful_families(count: int, error_of: Callable[[dict[int, float]], float]) -> dict[int, float]:
+    """Return the shares of the best family, and of those among the next three that lower its error."""
+    alone = {k: error_of({k: 1.0}) for k in range(count)}
+    first, *others = sorted(alone, key=alone.__getitem__)
+    shares, least = {first: 1.0}, alone[first]
+    for k in others[:3]:
+        if (error := error_of(shares | {k: 0.5})) < least:
+            shares, least = shares | {k: 0.5}, error
+    return shares
+
+
+def _member(families: list[_Family], shares: dict[int, float], weight: np.ndarray, bias: np.ndarray) -> TokenModel:
+    """Deal the weights of the families' joined matrix out to their bags."""
+    bags = [(bag, (share / len(families[k].bags)) ** 0.5) for k, share in shares.items() for bag in families[k].bags]
+    parts = np.split(weight, np.cumsum([len(bag.keys) for bag, _ in bags])[:-1])
+    scaled = tuple((part * scale).astype(np.float32) for part, (_, scale) in zip(parts, bags, strict=True))
+    return TokenModel(tuple(bag for bag, _ in bags), scaled, bias)
+
+
+def _outputs_of_stages(stages: Sequence[TokenModel], view: View) -> np.ndarray:
+    """Return shape (units, stages, outputs). The stages have the same bags, which are then counted only once."""
+    weights = tuple(np.hstack(each) for each in zip(*(stage.weights for stage in stages), strict=True))
+    joined = TokenModel(stages[0].bags, weights, np.hstack([stage.bias for stage in stages]))
+    return joined.outputs(view).reshape(-1, len(stages), len(stages[0].bias))
 
 
 def _owners(tokens: Tokens, sets: Any) -> tuple[Array, Array]:
@@ -220,32 +261,3 @@ def _gram(x: Any) -> np.ndarray:
     common = np.diff(x.indptr) > x.shape[0] / 40
     dense, rare = x[:, common].toarray(), x[:, ~common].tocsr()
     return dense @ dense.T + (rare @ rare.T).toarray()
-
-
-def _conjugate_gradients(
-    x: Any, y: np.ndarray, weights: np.ndarray, penalties: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the weight and bias of ridge regression on a sparse matrix, for all outputs at once.
-
-    It solves for the weights, so every step lowers the loss. The dual system goes astray with few tokens and many rows.
-    """
-    shares, root = weights / weights.sum(), np.sqrt(weights)[:, None]
-    centre, mean = x.T @ shares, shares @ y
-
-    def back(residual: np.ndarray) -> np.ndarray:
-        return x.T @ (residual * root).astype(np.float32) - np.outer(centre, (residual * root).sum(0))
-
-    residual = (y - mean) * root
-    direction = back(residual)
-    weight, square = np.zeros_like(direction), (direction**2).sum(0) + 1e-300
-    least = 1e-8 * square + 1e-299
-    for _ in range(_ITERATIONS):
-        image = (x @ direction.astype(np.float32) - centre @ direction) * root
-        step = (square > least) * square / ((image**2).sum(0) + penalties * (direction**2).sum(0) + 1e-300)
-        weight += step * direction
-        residual, before = residual - step * image, square
-        descent = back(residual) - penalties * weight
-        if ((square := (descent**2).sum(0) + 1e-300) <= least).all():
-            break
-        direction = descent + square / before * direction
-    return weight, mean - centre @ weight

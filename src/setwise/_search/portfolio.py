@@ -11,7 +11,7 @@ PORTFOLIO: tuple[str, ...] = tuple(json.loads(PORTFOLIO_FILE.read_text()))
 BASELINES = ("constant", "repeat", "linear", "trees")
 
 # The learners whose length is not for the plan to choose.
-FIXED = ("linear", "trees", "matern", "spectrum", "laplace", "tokens", "kernel", "forest")
+FIXED = ("linear", "trees", "matern", "spectrum", "laplace", "tokens", "kernel", "cuts", "forest", "nearest")
 
 # The networks, each with its claim on the time that the others leave.
 NETWORKS = {"deepsets": 1.0, "pairwise": 2.0, "distances": 0.6, "peaks": 0.6, "shallow": 0.4}
