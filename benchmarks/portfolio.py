@@ -1,8 +1,9 @@
 """Chooses the default portfolio by leaving tasks out: `python benchmarks/portfolio.py [RESULTS] [--write]`.
 
 It trains nothing. It blends again, with the real `Chooser`, what a run of suite.py kept beside RESULTS. For each task,
-a portfolio is chosen on the other tasks' held-out scores within their training folds, and then scored on that task's
-test sets. The geometric mean of those ratios estimates an unseen task.
+a portfolio is chosen on the other tasks' held-out losses within their training folds, and then scored on that task's
+test sets. The geometric mean of those ratios estimates an unseen task. Losses choose, since on a hundred sets they
+are far steadier than an AUC or an accuracy.
 
 The choice is backward elimination: a learner is dropped while that costs nothing. The time that it frees is not spent
 again, and a candidate that lost its screening comes back only if no other is left. Both understate a smaller portfolio.
@@ -15,7 +16,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from suite import calm, error, geometric_mean, ratio
+from suite import error, geometric_mean, ratio
 
 from setwise._search.blend import Chooser
 from setwise._search.portfolio import BASELINES, PORTFOLIO, PORTFOLIO_FILE
@@ -27,10 +28,10 @@ class Fit:
     def __init__(self, path):
         self.kept = pickle.loads(path.read_bytes())
         self.task = self.kept["task"]
-        self._held_out_error = cache(self._cross_fitted_error)
+        self._held_out_loss = cache(self._cross_fitted_loss)
 
-    def held_out_error(self, portfolio):
-        return self._held_out_error(*self._race(portfolio))
+    def held_out_loss(self, portfolio):
+        return self._held_out_loss(*self._race(portfolio))
 
     def test_error(self, portfolio):
         chooser = self._chooser(*self._race(portfolio))
@@ -52,18 +53,16 @@ class Fit:
         outputs = {name: kept["outputs"][name] for name in ("constant", *names)}
         return Chooser(outputs, list(names), kept["truth"], kept["weights"])
 
-    def _cross_fitted_error(self, race, names):
+    def _cross_fitted_loss(self, race, names):
         chooser = self._chooser(race, names)
-        predicted, decided = chooser.cross_fitted(seed=0)[0]["model"]
-        score = chooser.truth.measure(self.task["metric"], predicted, decided, chooser.truth.signed[None])[0]
-        return score if self.task["metric"] in chooser.task.lower_is_better else 1 - score
+        predicted, _ = chooser.cross_fitted(seed=0)[0]["model"]
+        return np.average(chooser.task.losses(predicted, chooser.truth.y), weights=chooser.weights)
 
 
 def held_out_change(fits, portfolio):
-    """Return one task's held-out error under a portfolio, over that under all learners."""
-    now, before = (np.mean([fit.held_out_error(each) for fit in fits]) for each in (portfolio, learners_of([fits])))
-    added = calm(fits[0].task) + 1e-12
-    return np.clip((now + added) / (before + added), 0.5, 2)
+    """Return one task's held-out loss under a portfolio, over that under all learners."""
+    now, before = (np.mean([fit.held_out_loss(each) for fit in fits]) for each in (portfolio, learners_of([fits])))
+    return np.clip(now / before, 0.5, 2)
 
 
 def cost(tasks, portfolio):
@@ -108,7 +107,7 @@ def read_tasks(results):
 
 
 def print_learners(tasks, learners):
-    print("| Learner | Tasks | Modelled seconds | Held-out error without it | At worst |\n|---|--:|--:|--:|---|")
+    print("| Learner | Tasks | Modelled seconds | Held-out loss without it | At worst |\n|---|--:|--:|--:|---|")
     for learner in sorted(learners - set(BASELINES)):
         changes = {name: held_out_change(fits, learners - {learner}) for name, fits in tasks.items()}
         tried = [fits for fits in tasks.values() if learner in learners_of([fits])]
