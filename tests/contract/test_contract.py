@@ -103,6 +103,7 @@ def test_the_cases_cover_every_task():
 def test_contract(name, task, tmp_path, monkeypatch):
     estimator, options, target, per_element = POSED[task]
     every_kind = task in ("classification", "rows", "crystals") and name != "cuts"  # Its members are those of trees.
+    every_kind &= (name, task) != ("periodic", "crystals")  # It sees only statistics, whatever they are of.
     sets = tables(target, per_element, every_kind, periodic=task == "crystals")
     for baseline in {"linear", "trees"} - {name}:
         monkeypatch.setitem(LEARNERS, baseline, LEARNERS["constant"])

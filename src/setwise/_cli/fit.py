@@ -18,8 +18,8 @@ def command(
         str,
         typer.Option(
             metavar="NAME",
-            help="auto, linear, trees, cuts, forest, kernel, nearest, tokens, deepsets, shallow, peaks, pairwise, "
-            "distances, attention or measure.",
+            help="auto, linear, trees, cuts, forest, periodic, kernel, nearest, tokens, deepsets, shallow, peaks, "
+            "pairwise, distances, attention or measure.",
         ),
     ] = "auto",
     metric: Annotated[str | None, typer.Option(metavar="NAME", help="{metrics}. Default: the first.")] = None,

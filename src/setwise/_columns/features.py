@@ -225,7 +225,7 @@ def _thinned(sample: Sets) -> Sets:
     They include a set's first missing cell of each column, and a cell that differs in each column that has one.
     """
     step = int(sample.offsets[-1]) * len(sample.columns) // _MOST_CELLS
-    if step < 2 or sample.roles.per_element or not is_wide(sample):
+    if step < 2 or sample.roles.per_element or sample.sizes.max() <= 1 or not is_wide(sample):
         return sample
     parts, weights = [], []
     for place in range(len(sample)):

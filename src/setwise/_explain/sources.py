@@ -62,6 +62,6 @@ def _nested_sources(schema: Schema, name: str) -> dict[str, Source]:
 def _read_by(block: Block, summary: Summary, start: str) -> tuple[str, str]:
     table = block.path[-1].end if block.path else start
     if summary.measure is None:
-        return table, COUNT if summary.statistic in ("count", "exists") else RECENCY
+        return table, RECENCY if summary.statistic in ("since first", "since last", "span", "age") else COUNT
     lookup = summary.measure.lookup
     return lookup.parent if lookup else table, summary.measure.column

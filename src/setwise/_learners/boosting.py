@@ -13,37 +13,58 @@ from setwise._tasks.task import Task
 from setwise.errors import FitError
 
 _FIELDS = re.compile(r"^(split_feature|threshold|decision_type|left_child|right_child|leaf_value)=(.*)$", re.MULTILINE)
-_OPTIONS = {"max_bin": 63, "bin_construct_sample_cnt": 20_000, "lambda_l2": 1, "min_data_in_bin": 1, "verbose": -1}
+_BINNING = {"max_bin": 63, "bin_construct_sample_cnt": 20_000, "min_data_in_bin": 1, "feature_pre_filter": False}
 # With these, the trees are the same on any number of threads.
-_REPEATABLE = {"deterministic": True, "force_col_wise": True}
+_REPEATABLE = {"deterministic": True, "force_col_wise": True, "data_random_seed": 0, "verbose": -1}
+
+
+class Bins:
+    """Some ``columns`` of the statistics, binned once for all folds and models. No target is looked at."""
+
+    def __init__(self, statistics: np.ndarray, columns: np.ndarray, threads: int) -> None:
+        x = statistics if len(columns) == statistics.shape[1] else statistics[:, columns]
+        self.columns, self.cuts = columns, Cuts(statistics)
+        self._options = _BINNING | _REPEATABLE | {"num_threads": threads}
+        self._whole = _lightgbm().Dataset(x, params=self._options).construct()
+        self.any_varies = any(self._whole.feature_num_bin(k) > 0 for k in range(len(columns)))
+
+    def model(self, rows: np.ndarray, weights: np.ndarray, objective: Objective, options: dict[str, Any]) -> Any:
+        """Return a LightGBM model without trees, which will learn from these rows."""
+        data = self._whole.subset(rows.tolist()).construct()
+        data.set_label(objective.label).set_weight(weights).set_init_score(objective.start)
+        return _lightgbm().Booster({"lambda_l2": 1} | self._options | options | objective.options, data)
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Statistics, the ``columns`` of them that trees may use, targets, weights, and LightGBM's ``options``."""
+    """Training statistics, their ``rows`` among the ``bins``, targets, weights, and LightGBM's ``options``.
+
+    ``held_out`` holds the statistics that each stage is scored on.
+    """
 
     x: np.ndarray
-    columns: np.ndarray
+    bins: Bins
+    rows: np.ndarray
     y: np.ndarray
     weights: np.ndarray
     options: dict[str, Any]
+    held_out: np.ndarray
 
 
 class Boosting:
     """The LightGBM models that the loss names, or else one that follows its gradient. They take rounds together."""
 
     def __init__(self, task: Task, table: Table, start: Start | None = None) -> None:
-        lightgbm, y = _lightgbm(), table.y
-        x = table.x if len(table.columns) == table.x.shape[1] else table.x[:, table.columns]
-        self._loss, self._table, self._start, self._cuts = task.loss, table, start, Cuts(table.x)
+        y = table.y
+        self._loss, self._table, self._start = task.loss, table, start
         self._bias = task.loss.offset(task.constant(y, table.weights))
         self._unit = np.broadcast_to(task.loss.unit(y), task.n_outputs)
         # LightGBM holds targets in single precision.
         self._y, origin = task.loss.standardised(y, self._bias, self._unit)
         objectives = task.loss.objectives(self._y, origin)
         self._custom = None if objectives else self._derivatives
-        if not objectives and len(np.unique(np.nan_to_num(x), axis=0)) > 1:  # It refuses columns that are all constant.
-            custom = {"objective": "none", "num_class": task.n_outputs, "feature_pre_filter": False}
+        if not objectives and table.bins.any_varies:  # LightGBM refuses columns that are all constant.
+            custom = {"objective": "none", "num_class": task.n_outputs}
             first_scores = np.tile(origin, (len(y), 1))
             objectives = [Objective(custom, list(range(task.n_outputs)), np.zeros(len(y)), first_scores)]
         if start is not None:
@@ -53,25 +74,26 @@ class Boosting:
                 replace(each, start=each.start + lead[:, each.outputs].reshape(each.start.shape)) for each in objectives
             ]
             self._bias = np.zeros_like(self._bias)
-        self._models = []
-        for each in objectives:
-            options = _OPTIONS | table.options | _REPEATABLE | each.options
-            data = lightgbm.Dataset(x, each.label, weight=table.weights, init_score=each.start, params=options)
-            self._models.append((each.outputs, lightgbm.Booster(options, data)))
+        self._models = [
+            (each.outputs, table.bins.model(table.rows, table.weights, each, table.options)) for each in objectives
+        ]
         self._done = [0] * len(objectives)
         self._grown: list[Forest] = []
+        self._held_out = Trees((), self._bias, start=start).apply(table.held_out)
 
     def step(self) -> None:
         for _, model in self._models:
             model.update(fobj=self._custom)
 
-    def member(self) -> Trees:
-        """Return all trees so far."""
+    def stage(self) -> tuple[Trees, np.ndarray]:
+        """Return all trees so far, and their held-out outputs."""
+        bins = self._table.bins
         for forest in self._new_trees():
-            features = self._table.columns[forest.feature].astype(np.int32)
-            self._grown.append(self._cuts.apply(replace(forest, feature=features)))
+            self._grown.append(bins.cuts.apply(replace(forest, feature=bins.columns[forest.feature].astype(np.int32))))
+            self._grown[-1].add_to(self._held_out, self._table.held_out)
         forests = (Forest.joined(self._grown),) if self._grown else ()
-        return Trees(forests, self._bias, self._loss.logarithmic, self._start)
+        outputs = np.exp(self._held_out) if self._loss.logarithmic else self._held_out.copy()
+        return Trees(forests, self._bias, self._loss.logarithmic, self._start), outputs
 
     def _derivatives(self, scores: np.ndarray, _: Any) -> tuple[np.ndarray, np.ndarray]:
         fitted = scores.reshape(len(self._y), -1)

@@ -7,9 +7,9 @@ import numpy as np
 
 from setwise._learners.forests import Cuts, Forest, Trees
 from setwise._learners.learner import Run, Trained
-from setwise._learners.linear import StatisticsLearner, held_out_seconds, n_statistics
 from setwise._learners.screening import screened
 from setwise._learners.starts import helpful_start
+from setwise._learners.statistics import StatisticsLearner, held_out_seconds, n_statistics
 from setwise._training.problem import Problem, Split
 
 # A fit that is already out of time still grows one tree, from this many sets.

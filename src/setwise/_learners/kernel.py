@@ -16,8 +16,9 @@ from setwise._arrays import Array, arange, sparse_product
 from setwise._columns.scaling import or_zero
 from setwise._columns.view import View
 from setwise._learners.learner import Learner, Member, Run, Trained
-from setwise._learners.linear import calibrated_ridge, held_out_seconds
+from setwise._learners.linear import calibrated_ridge
 from setwise._learners.ridge import fit_ridge, ridge_seconds
+from setwise._learners.statistics import held_out_seconds
 from setwise._records import record
 from setwise._training.options import Options
 from setwise._training.problem import Problem, Split

@@ -7,12 +7,11 @@ from typing import Any, Self
 import numpy as np
 
 from setwise._arrays import Array
-from setwise._columns.histories import whole_histories
-from setwise._columns.preprocessing import tables_of
 from setwise._columns.scaling import SummaryScales
 from setwise._columns.view import View
 from setwise._learners.learner import Learner, Member, Run, Trained
 from setwise._learners.ridge import Ridge, fit_in_blocks, fit_ridge, ridge_seconds
+from setwise._learners.statistics import StatisticsLearner, held_out_seconds, of_recent_rows, statistics_seconds
 from setwise._records import record
 from setwise._tasks.task import Task
 from setwise._training.problem import Problem, Split
@@ -20,10 +19,6 @@ from setwise._training.problem import Problem, Split
 _MOST_RANKED = 400
 # A fit that is already out of time still gets a linear model, from this many sets.
 _HURRIED_ROWS = 300
-# Modelled seconds for a cell of an embedding: to summarise it, and for the passes that any fit makes before it starts.
-_SUMMARISING, _CHECKING = 8e-9, 2e-8
-# Other columns cost more, but those past this many are not looked at in detail.
-_MOST_DETAILED = 256
 _STEP_LENGTHS = (1, 0.5, 0.25, 0.125)
 
 
@@ -47,31 +42,29 @@ class ConstantLearner(Learner):
         return Trained((Constant(value),), np.tile(value, (1, len(split.scored.units(split.held_out)), 1)))
 
 
-@record("linear", "scales weight bias")
+@record("linear", "scales weight bias columns")
 @dataclass(frozen=True, eq=False)
 class Linear(Member):
-    """A linear map of the standardised statistics, followed by the ranks of those in ``scales.context``."""
+    """A linear map of the standardised statistics, followed by the ranks of those in ``scales.context``.
+
+    With ``columns``, it takes only those statistics.
+    """
 
     scales: SummaryScales
     weight: np.ndarray
     bias: np.ndarray
+    columns: np.ndarray | None = None
 
     def outputs(self, view: View) -> Array:
-        return standardised(view.statistics, self.scales) @ self.weight + self.bias
+        return self.apply(view.statistics)
+
+    def apply(self, statistics: Array) -> Array:
+        return _design(_taken(statistics, self.columns), self.scales) @ self.weight + self.bias
 
     @classmethod
     def merged(cls, members: Sequence[Self]) -> tuple[Member, ...]:
         weight, bias = (np.mean([getattr(member, name) for member in members], 0) for name in ("weight", "bias"))
         return (replace(members[0], weight=weight, bias=bias),)
-
-
-class StatisticsLearner(Learner):
-    """A learner that takes each set as one row of statistics."""
-
-    def prepare(self, settings: Any, problem: Problem) -> None:
-        problem.statistics(problem.summarised)
-        if problem.validation:
-            next(problem.splits(1)).held_out_statistics()
 
 
 class LinearLearner(StatisticsLearner):
@@ -90,7 +83,7 @@ class LinearLearner(StatisticsLearner):
         _ranks(problem)
 
     def seconds(self, settings: Any, problem: Problem, n_train: float) -> float:
-        solving = ridge_seconds(problem.sampled_units(n_train), _linear_width(n_statistics(problem)))
+        solving = ridge_seconds(problem.sampled_units(n_train), _linear_width(int((~of_recent_rows(problem)).sum())))
         return 0.02 + solving * max(problem.task.loss.reweightings, 1) + held_out_seconds(problem, n_train)
 
     def setup_seconds(self, settings: Any, problem: Problem) -> float:
@@ -98,7 +91,7 @@ class LinearLearner(StatisticsLearner):
         return statistics_seconds(problem, problem.sample)
 
     def fit(self, settings: Any, split: Split, run: Run) -> Trained:
-        scales = statistics_scales(split.problem)
+        scales, columns = _scales(split.problem), _columns(split.problem)
         step = len(split.sampled()[0]) // _HURRIED_ROWS + 1 if run.control.should_stop else 1
         places, y, weights = (each[::step] for each in split.sampled())
         x = _of_sample(split.problem)[places]
@@ -108,47 +101,31 @@ class LinearLearner(StatisticsLearner):
         slope, bias = task.calibration(ridge.left_out, y, weights)
         if self._goes_beyond_sample(split) and step == 1:
             x, y, weights = split.training_statistics()
-            ridge = fit_in_blocks(lambda rows: standardised(x[rows], scales), task.as_numbers(y), weights, ridge)
-        member = Linear(scales, ridge.weight * slope, ridge.bias * slope + bias)
-        held_out = standardised(split.held_out_statistics(), scales)
-        return Trained((member,), (held_out @ member.weight + member.bias)[None], complete=step == 1)
+            numbers = task.as_numbers(y)
+            ridge = fit_in_blocks(lambda rows: _design(_taken(x[rows], columns), scales), numbers, weights, ridge)
+        member = Linear(scales, ridge.weight * slope, ridge.bias * slope + bias, columns)
+        return Trained((member,), member.apply(split.held_out_statistics())[None], complete=step == 1)
 
 
-def statistics_seconds(problem: Problem, chosen: np.ndarray) -> float:
-    """Return the modelled time to make some training sets' statistics."""
-    total = 0.0
-    for name, table in tables_of(problem.training.source.sets).items():
-        features = problem.preprocessing.tables[name]
-        rows, width = table.sizes[chosen].sum(), len(features.columns)
-        if features.running:  # Each history's rows are visited once, and never sorted.
-            some = table[chosen]
-            rows = some.sizes[whole_histories(some)].sum() / 2 + 1.5 * len(chosen)
-        if features.is_embedding:
-            total += width * (_SUMMARISING * rows + _CHECKING * table.offsets[-1] * (chosen is problem.sample))
-        else:
-            total += 3e-7 * rows * (8 + min(width, _MOST_DETAILED) + max(width - _MOST_DETAILED, 0) / 4)
-    return total
+def _columns(problem: Problem) -> np.ndarray | None:
+    """Return a database's summaries, since its recent rows' statistics would only be noise to a linear model."""
+    is_recent = of_recent_rows(problem)
+    return np.flatnonzero(~is_recent) if is_recent.any() else None
 
 
-def held_out_seconds(problem: Problem, n_train: float, per_cell: float = _SUMMARISING) -> float:
-    """Return the modelled time to summarise a fold's held-out sets, if they are bulky and not in the sample."""
-    source = problem.training.source
-    outside = problem.validation is not None or len(problem.sample) < len(source.sets)
-    return per_cell * len(source.sets.columns) * problem.n_scored_rows(n_train) if outside and source.is_bulky else 0.0
+def _taken(statistics: Array, columns: np.ndarray | None) -> Array:
+    return statistics if columns is None else statistics[:, columns]
 
 
 def _of_sample(problem: Problem) -> np.ndarray:
-    return problem.statistics(problem.sample)
+    return _taken(problem.statistics(problem.sample), _columns(problem))
 
 
-def n_statistics(problem: Problem) -> int:
-    source = problem.training.source
-    return source.cached("width", lambda: source.view(problem.sample[:0]).statistics.shape[1])
-
-
-def statistics_scales(problem: Problem) -> SummaryScales:
+def _scales(problem: Problem) -> SummaryScales:
     def fitted() -> SummaryScales:
         statistics, additive = _of_sample(problem), problem.preprocessing.scales.additive
+        if (columns := _columns(problem)) is not None:
+            additive = np.flatnonzero(np.isin(columns, additive))
         ranked = np.arange(_linear_width(statistics.shape[1]) - statistics.shape[1])
         return SummaryScales.fit(
             statistics[:: len(statistics) // 5000 + 1], additive[: 0 if problem.per_element else None], ranked
@@ -158,7 +135,7 @@ def statistics_scales(problem: Problem) -> SummaryScales:
 
 
 def _ranks(problem: Problem) -> np.ndarray:
-    return problem.training.source.cached("ranks", lambda: statistics_scales(problem).ranked(_of_sample(problem)))
+    return problem.training.source.cached("ranks", lambda: _scales(problem).ranked(_of_sample(problem)))
 
 
 def _linear_width(count: int) -> int:
@@ -166,7 +143,7 @@ def _linear_width(count: int) -> int:
     return 2 * count if count <= _MOST_RANKED else count
 
 
-def standardised(statistics: Array, scales: SummaryScales) -> Array:
+def _design(statistics: Array, scales: SummaryScales) -> Array:
     return np.hstack([scales.standard(statistics), scales.ranked(statistics)])
 
 

@@ -7,6 +7,7 @@ from setwise._learners.learner import Learner
 from setwise._learners.linear import ConstantLearner, LinearLearner
 from setwise._learners.matern.learner import LaplaceLearner, MaternLearner, SpectrumLearner
 from setwise._learners.networks.recipes import Attention, DeepSets, Distances, Measure, Pairwise, Peaks, Shallow
+from setwise._learners.periodic import PeriodicLearner
 from setwise._learners.random_cuts import RandomCutsLearner
 from setwise._learners.repeat import RepeatLearner
 from setwise._learners.tokens import TokensLearner
@@ -18,6 +19,7 @@ LEARNERS: dict[str, Learner] = {
     "linear": LinearLearner(),
     "trees": TreesLearner(),
     "cuts": RandomCutsLearner(),
+    "periodic": PeriodicLearner(),
     "forest": ForestLearner(),
     "kernel": KernelLearner(),
     "nearest": NearestLearner(),

@@ -6,8 +6,9 @@ import numpy as np
 
 from setwise._learners.forests import Trees
 from setwise._learners.learner import Run, Trained
-from setwise._learners.linear import StatisticsLearner, calibrated_ridge
+from setwise._learners.linear import calibrated_ridge
 from setwise._learners.starts import Start, past_statistics
+from setwise._learners.statistics import StatisticsLearner
 from setwise._training.problem import Problem, Split
 
 

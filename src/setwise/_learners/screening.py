@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from setwise._sets import schema_of
+from setwise._learners.statistics import of_recent_rows
 from setwise._training.problem import Problem
 
 # A database's summaries say most of what its tables of recent rows do, whose statistics outnumber them several times.
@@ -10,13 +10,17 @@ _MOST_OF_RECENT_ROWS = 40
 _MOST_ROWS = 20_000
 
 
+def n_screened(problem: Problem) -> int:
+    """Return how many statistics `screened` leaves where it is given no bound."""
+    is_recent = of_recent_rows(problem)
+    return int((~is_recent).sum() + min(is_recent.sum(), _MOST_OF_RECENT_ROWS))
+
+
 def screened(problem: Problem, x: np.ndarray, numbers: np.ndarray, most: int) -> np.ndarray:
     """Return the columns of ``x`` to use: all, or at ``most`` so many that correlate most with a target."""
-    source, columns = problem.training.source, np.arange(x.shape[1])
-    if schema_of(source.sets).nesting:
-        names = source.cached("names", lambda: source.view(problem.sample[:0]).names)
-        is_recent = np.array([bool(name.table) for name in names])
-        columns = np.union1d(columns[~is_recent], _leading(x, numbers, columns[is_recent], _MOST_OF_RECENT_ROWS))
+    is_recent = of_recent_rows(problem)
+    of_recent = _leading(x, numbers, np.flatnonzero(is_recent), _MOST_OF_RECENT_ROWS)
+    columns = np.union1d(np.flatnonzero(~is_recent), of_recent)
     return _leading(x, numbers, columns, most)
 
 

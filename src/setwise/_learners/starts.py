@@ -1,14 +1,18 @@
-"""`Start`: a linear model of a few totals, from which trees are boosted so that they do not cap the largest sets."""
+"""`Start`: a linear model of totals, from which trees are boosted so that they do not cap the largest sets."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from setwise._arrays import Array
+from setwise._arrays.additive import additive_fit
+from setwise._build.nested.names import Namer
 from setwise._columns.kind import Cells
 from setwise._columns.scaling import or_zero
 from setwise._columns.view import TableView, View
+from setwise._learners.statistics import statistics_names
 from setwise._records import record
+from setwise._schema.schema import Schema
 from setwise._sets import schema_of
 from setwise._tasks.task import Task
 from setwise._training.problem import Problem
@@ -36,32 +40,35 @@ class Start:
         return out if self.floor is None else np.log(np.where(out > self.floor, out, self.floor))
 
 
-def helpful_start(problem: Problem, task: Task, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Start | None:
-    """Return a start for an amount, if one removes much of a constant's loss."""
+def helpful_start(
+    problem: Problem, task: Task, x: np.ndarray, y: np.ndarray, weights: np.ndarray, most_left: float = _MOST_LEFT
+) -> Start | None:
+    """Return a start for an amount, if one leaves less than this share of a constant's loss."""
     if not task.is_amount or problem.per_element:
         return None
-    start, left = fit_start(task, x, y, weights, growing_statistics(problem))
-    return start if left < _MOST_LEFT else None
-
-
-def fit_start(
-    task: Task, x: np.ndarray, y: np.ndarray, weights: np.ndarray, columns: np.ndarray
-) -> tuple[Start, float]:
-    """Return a start on a few of the ``columns``, and the share of a constant's loss that it leaves."""
-    step = len(y) // _MOST_ROWS + 1
+    columns, step = growing_statistics(problem), len(y) // _MOST_ROWS + 1
     totals, y, weights = or_zero(x[::step, columns]).astype(np.float64), y[::step], weights[::step]
-    mean = np.average(y, 0, weights)
-    floor = _FLOOR * mean + 1e-30 if task.loss.logarithmic else None
-    chosen, weight, bias = _forward_selection(totals, y, weights)
-    if (y >= 0).all():
-        # A large amount has a large error. Weighing it less keeps a few accounts from choosing the terms.
-        level = np.maximum(totals[:, chosen] @ weight + bias, mean) / (mean + 1e-30)
-        chosen, weight, bias = _forward_selection(totals, y, weights / np.maximum(level.mean(1), 1))
+    is_forecast = problem.training.source.sets.cutoffs is not None
+    chosen, weight, bias = (additive_fit if is_forecast and (y >= 0).all() else _sparse_fit)(totals, y, weights)
+    if not 0 < len(chosen) < len(y) / 2:
+        return None
+    floor = _FLOOR * np.average(y, 0, weights) + 1e-30 if task.loss.logarithmic else None
     fitted = totals[:, chosen] @ weight + bias
     fitted = task.link(fitted) if floor is None else np.maximum(fitted, floor)
     constant = np.broadcast_to(task.constant(y, weights), y.shape)
     left = task.losses(fitted, y) @ weights / (task.losses(constant, y) @ weights + 1e-300)
-    return Start(columns[chosen], weight, bias, floor), float(left) if len(chosen) else 1.0
+    left /= (1 - len(chosen) / len(y)) ** 2  # Generalised cross-validation.
+    return Start(columns[chosen], weight, bias, floor) if left < most_left else None
+
+
+def _sparse_fit(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return a few columns, their weights of either sign, and the bias."""
+    chosen, weight, bias = _forward_selection(x, y, weights)
+    if (y < 0).any():
+        return chosen, weight, bias
+    mean = np.average(y, 0, weights)
+    level = np.maximum(x[:, chosen] @ weight + bias, mean) / (mean + 1e-30)
+    return _forward_selection(x, y, weights / np.maximum(level.mean(1), 1))  # A large amount has a large error.
 
 
 def _forward_selection(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -89,22 +96,33 @@ def _forward_selection(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tup
 
 def past_statistics(problem: Problem, windows: int | None = None) -> np.ndarray:
     """Return the statistics that are a question's earlier outcomes: all, or those of `Past` with these ``windows``."""
-    source = problem.training.source
-    nesting = schema_of(source.sets).nesting
-    if nesting is None:
+    nesting = schema_of(problem.training.source.sets).nesting
+    pasts = nesting.past.items() if nesting else ()
+    return _called(problem, {name for name, past in pasts if windows in (None, past.windows)})
+
+
+def _called(problem: Problem, wanted: set[str]) -> np.ndarray:
+    if not wanted:
         return np.empty(0, np.int64)
-    wanted = {name for name, past in nesting.past.items() if windows in (None, past.windows)}
-    names = source.cached("names", lambda: source.view(problem.sample[:0]).names)
-    return np.flatnonzero([name.text in wanted and not name.table for name in names])
+    return np.flatnonzero([name.text in wanted and not name.table for name in statistics_names(problem)])
+
+
+def _totals_of(schema: Schema) -> set[str]:
+    """Return the names of a database's past outcomes, and of its counts and sums."""
+    nesting = schema.nesting
+    assert nesting is not None
+    namer = Namer(schema, nesting.unit, nesting.dated)
+    summaries = [(block, summary) for block in nesting.blocks for summary in block.summaries]
+    return {*nesting.past, *(namer.summary(*each) for each in summaries if each[1].is_total(nesting.timed))}
 
 
 def growing_statistics(problem: Problem) -> np.ndarray:
-    """Return the statistics that grow with an account: an outcome's past values, or else counts and sums."""
+    """Return the statistics that grow with an account: counts, sums, and an outcome's past values."""
 
     def find() -> np.ndarray:
         source = problem.training.source
-        if len(past := past_statistics(problem)):
-            return past
+        if schema_of(source.sets).nesting:
+            return _called(problem, _totals_of(schema_of(source.sets)))
         filled = problem.sample[source.sizes[problem.sample] > 0]
         some = filled[:: len(filled) // 40 + 1]
         view = source.view(some[: np.searchsorted(np.cumsum(source.sizes[some]), 5000) + 1])

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from setwise._learners.boosting import Table
+from setwise._learners.boosting import Bins, Table
 from setwise._learners.extra_trees import ForestLearner
 from setwise._learners.learner import Run, Trained
-from setwise._learners.linear import StatisticsLearner, held_out_seconds, n_statistics
-from setwise._learners.screening import screened
+from setwise._learners.screening import n_screened, screened
+from setwise._learners.statistics import StatisticsLearner, held_out_seconds
 from setwise._learners.variants import boosting_of
+from setwise._sets import schema_of
 from setwise._tasks.task import Task
 from setwise._training.options import Options
 from setwise._training.problem import Problem, Split
@@ -28,18 +29,27 @@ class TreesLearner(StatisticsLearner):
 
     def settings(self, problem: Problem, options: Options, n_train: float) -> dict[str, Any]:
         n_trees, n_train = _trees_per_round(problem.task), problem.sampled_units(n_train)
-        return {
+        settings = {
             "rounds": int(np.clip(3000 // n_trees, 60, _STAGES[-1])),
             "learning_rate": 0.05 if n_trees == 1 else 0.1,
             "num_leaves": 8 if n_train < 1000 else 24,
             "min_data_in_leaf": int(np.clip(n_train // 40, 1, 20)),
             "feature_fraction": 0.3,
         }
+        if not schema_of(problem.training.source.sets).nesting:
+            return settings
+        # A database's summaries repeat each other, and its outcomes are noisy.
+        return settings | {
+            "num_leaves": min(settings["num_leaves"], 12),
+            "min_data_in_leaf": int(np.clip(n_train // 40, 1, 40)),
+            "feature_fraction": float(np.clip(50 / n_screened(problem), 0.1, 0.5)),
+            "lambda_l2": float(np.clip(n_train / 100, 1, 10)),
+        }
 
     def seconds(self, settings: Any, problem: Problem, n_train: float) -> float:
         if problem.task.n_outputs > _MOST_OUTPUTS:
             return ForestLearner().seconds(None, problem, n_train)
-        rows, columns = problem.sampled_units(n_train), min(n_statistics(problem), _MOST_COLUMNS)
+        rows, columns = problem.sampled_units(n_train), min(n_screened(problem), _MOST_COLUMNS)
         tree = (
             1e-4
             + settings["feature_fraction"] * columns * (1.3e-9 * rows + 5e-7 * settings["num_leaves"])
@@ -67,26 +77,36 @@ class TreesLearner(StatisticsLearner):
         task = split.problem.task
         if task.n_outputs > _MOST_OUTPUTS:
             return ForestLearner().fit(None, split, run)
-        x, y, weights = split.training_statistics()
         hurried = run.control.should_stop
-        columns = screened(split.problem, x, task.as_numbers(y), _HURRIED_COLUMNS if hurried else _MOST_COLUMNS)
-        options = _options(settings, split, len(y)) | {"seed": split.seed, "num_threads": run.control.threads}
-        boosting = boosting_of(settings.get("variant"), split, Table(x, columns, y, weights, options))
-        held_out = split.held_out_statistics()
+        table = _table(settings, split, _HURRIED_COLUMNS if hurried else _MOST_COLUMNS, run.control.threads)
+        boosting = boosting_of(settings.get("variant"), split, table)
         marks = [mark for mark in _STAGES if mark <= settings["rounds"]]
         stages, outputs, rounds = list[Any](), list[np.ndarray](), 0
         for mark in marks:
             while rounds < mark and not (rounds and run.control.should_stop):
                 boosting.step()
                 rounds += 1
-            stages.append(boosting.member())
-            outputs.append(stages[-1].apply(held_out))
+            member, held_out = boosting.stage()
+            stages.append(member)
+            outputs.append(held_out)
             run.report(rounds / marks[-1], lambda: None)
             if rounds < mark or (not settings.get("patient") and split.has_peaked(outputs)):
                 break
         return Trained(
             tuple(stages), np.array(outputs), effort=rounds / marks[-1], complete=rounds == mark and not hurried
         )
+
+
+def _table(settings: Any, split: Split, most_columns: int, threads: int) -> Table:
+    problem = split.problem
+    x, y, weights = split.training_statistics()
+    columns = screened(problem, x, problem.task.as_numbers(y), most_columns)
+    binned = problem.summarised if split.final else problem.sample
+    key = "bins", len(binned), columns.tobytes()
+    bins = problem.training.source.cached(key, lambda: Bins(problem.statistics(binned), columns, threads), private=True)
+    rows = np.searchsorted(problem.training.units(binned), problem.training.units(split.summarised_train))
+    options = _options(settings, split, len(y)) | {"seed": split.seed, "num_threads": threads}
+    return Table(x, bins, rows, y, weights, options, split.held_out_statistics())
 
 
 def _options(settings: Any, split: Split, n_rows: int) -> dict[str, Any]:

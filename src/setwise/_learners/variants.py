@@ -51,6 +51,7 @@ def boosting_of(variant: str | None, split: Split, table: Table) -> "Boosting | 
         return Boosting(task, table, Start(columns, *calibrated_ridge(task, past, table.y, table.weights)))
     if variant == "rates":
         task = replace(task, metric="poisson")
+        return Boosting(task, table, helpful_start(problem, task, table.x, table.y, table.weights, most_left=1))
     if variant == "recent" and problem.timeline:
         times = problem.timeline.times[split.summarised_train]
         weights = table.weights * 0.5 ** (_HALVINGS * (times.max() - times) / (np.ptp(times) or 1))
@@ -68,22 +69,21 @@ class Hurdle(Member):
     amount: Trees
 
     def outputs(self, view: View) -> Array:
-        return self.apply(view.statistics)
-
-    def apply(self, statistics: Array) -> Array:
-        return sigmoid(self.chance.apply(statistics)) * self.amount.apply(statistics)
+        return sigmoid(self.chance.outputs(view)) * self.amount.outputs(view)
 
 
 class HurdleBoosting:
     def __init__(self, problem: Problem, table: Table) -> None:
         is_positive, counts = table.y[:, 0] > 0, replace(problem.task, metric="poisson")
         self._chance = Boosting(Multilabel("log_loss", 1), replace(table, y=is_positive[:, None] * 1.0))
-        some = replace(table, x=table.x[is_positive], y=table.y[is_positive], weights=table.weights[is_positive])
+        some = replace(table, **{name: getattr(table, name)[is_positive] for name in ("x", "rows", "y", "weights")})
         self._amount = Boosting(counts, some, helpful_start(problem, counts, some.x, some.y, some.weights))
 
     def step(self) -> None:
         self._chance.step()
         self._amount.step()
 
-    def member(self) -> Hurdle:
-        return Hurdle(self._chance.member(), self._amount.member())
+    def stage(self) -> tuple[Hurdle, np.ndarray]:
+        chance, logits = self._chance.stage()
+        amount, amounts = self._amount.stage()
+        return Hurdle(chance, amount), sigmoid(logits) * amounts

@@ -18,7 +18,7 @@ from setwise._schema.paths import clock_of, has_time, steps_down
 from setwise._schema.question import Question
 from setwise._sources.spelling import dates
 
-PAST_WINDOWS = (1, 2, 4, 8, 16)
+PAST_WINDOWS, PAST_HALF_LIVES = (1, 2, 4, 8, 16), (1, 3)
 # Default cutoffs go back until there are this many sets, and at least so many cutoffs.
 ENOUGH_SETS, FEWEST_CUTOFFS = 300_000, 6
 _BATCH = 2_000_000  # Pairs of an entity and a window in one query.
@@ -132,7 +132,7 @@ class Asking:
                 values = cells.cast(pl.Float64).to_numpy().reshape(PAST_WINDOWS[-1], len(chosen))
                 for index, past in enumerate(wanted):
                     if past.category == category:
-                        result[chosen, index] = _over_windows(values, past.windows)
+                        result[chosen, index] = _over_windows(values, past)
         return result
 
     def _earlier(self, rows: np.ndarray, cutoffs: np.ndarray) -> pl.Series:
@@ -182,9 +182,14 @@ def _latest(labels: pl.DataFrame) -> pl.DataFrame:
     return labels.filter(cutoffs >= min(cutoffs[-ENOUGH_SETS], cutoffs.unique().sort().tail(FEWEST_CUTOFFS)[0]))
 
 
-def _over_windows(values: np.ndarray, count: int) -> np.ndarray:
+def _over_windows(values: np.ndarray, past: Past) -> np.ndarray:
+    """``values`` has a row for each window, the latest first."""
     known = np.isfinite(values)
-    if not count:
-        return np.where(known.any(0), values[known.argmax(0), np.arange(values.shape[1])], np.nan)
-    n_known = known[:count].sum(0)
-    return np.where(known, values, 0)[:count].sum(0) / np.where(n_known > 0, n_known, np.nan)
+    if past.fading:
+        weights = known * 0.5 ** (known.cumsum(0) / past.windows)
+    elif past.windows:
+        weights = known & (np.arange(len(values)) < past.windows)[:, None]
+    else:
+        weights = known & (known.cumsum(0) == 1)
+    total = weights.sum(0)
+    return (np.where(known, values, 0) * weights).sum(0) / np.where(total > 0, total, np.nan)

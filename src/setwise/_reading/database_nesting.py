@@ -12,7 +12,7 @@ from setwise._build.nested.summaries import Subjects, column_of
 from setwise._infer.database.candidates import Candidates
 from setwise._infer.database.schema import IGNORED
 from setwise._infer.database.screen import choose_blocks
-from setwise._questions.asking import PAST_WINDOWS
+from setwise._questions.asking import PAST_HALF_LIVES, PAST_WINDOWS
 from setwise._questions.cutoffs import known_times, stopped_at
 from setwise._reading.database_first import Opened, origin_of
 from setwise._reading.database_wanted import WantedSets
@@ -26,6 +26,7 @@ from setwise.errors import InputError
 _UNHELPFUL = "did not help in the screen of summaries"
 _MOST_COLUMNS = 250  # Summaries that a default budget keeps.
 _MOST_RECENT = 2
+_EFFORT_FOR_RECENT = 0.25  # The share of the default budget below which latest rows cost more than they bring.
 _MOST_PAST_CLASSES = 6
 
 
@@ -49,7 +50,8 @@ def nested(
         raise InputError(f"There is nothing to learn from: {shown(schema.entity)} has no columns or linked tables.")
     namer = Namer(schema, unit, opened.dated)
     named_pasts = {namer.past(each): each for each in pasts}
-    nesting = replace(nesting, blocks=tuple(blocks), past=named_pasts, recent=_recent(candidates, blocks, namer))
+    recent = _recent(candidates, blocks, namer) if effort >= _EFFORT_FOR_RECENT else {}
+    nesting = replace(nesting, blocks=tuple(blocks), past=named_pasts, recent=recent)
 
     measured = nesting.measured(schema.entity)
     is_wide = any(_needs_doubles(database, *each) for each in measured)
@@ -108,4 +110,5 @@ def _pasts(opened: Opened, database: Database, target: np.ndarray) -> list[Past]
     if target.dtype.kind == "U":
         labels, counts = np.unique(target, return_counts=True)
         categories = labels[np.argsort(-counts, kind="stable")][:_MOST_PAST_CLASSES].tolist()
-    return [Past(windows, category) for windows in (*PAST_WINDOWS, 0) for category in categories]
+    pasts = [Past(windows, category) for windows in (*PAST_WINDOWS, 0) for category in categories]
+    return pasts + [Past(windows, category, fading=True) for windows in PAST_HALF_LIVES for category in categories]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from setwise._records import record
 
 UP, DOWN, LATEST = "up", "down", "latest"
+PERIODS, TREND = 16, 16
 
 
 @record("step", "move table columns parent")
@@ -54,13 +55,22 @@ class Window:
 class Summary:
     """One column of a set.
 
-    Of many rows, ``statistic`` is ``count``, ``sum``, ``mean``, ``max``, ``min``, ``since last``, ``since first`` or
-    ``span``. Of one row it is ``value``, ``age`` or ``exists``.
+    Of one row, ``statistic`` is ``value``, ``age`` or ``exists``. Of many it is ``count``, ``sum``, ``mean``, ``max``,
+    ``min``, ``since last``, ``since first``, ``span``, or one of these:
+
+    - ``active``: the number of periods that have a row, of which `PERIODS` make a horizon.
+    - ``rate``: the count for each horizon since the first row.
+    - ``trend``: a fading count over one that fades `TREND` times as slowly.
+    - ``each``: the count for each row of the table before the last on the path.
     """
 
     statistic: str
     measure: Measure | None = None
     window: Window = Window()
+
+    def is_total(self, timed: bool) -> bool:
+        """Whether it grows with an account. Under cutoffs, one over all time grows with the calendar too."""
+        return self.statistic in ("count", "sum", "active") and not (timed and self.window.kind == "all")
 
 
 @record("block", "path summaries")
@@ -81,16 +91,18 @@ class Block:
         return self.path[: len(self.path) - len(self.chain)]
 
 
-@record("past", "windows category")
+@record("past", "windows category fading")
 @dataclass(frozen=True)
 class Past:
     """The outcome's mean in the last ``windows`` horizons, or with 0 its latest known value.
 
     Of an outcome that is text, it is the share of ``category``. A true outcome counts as 1.
+    A ``fading`` mean skips the windows without an outcome, and its weights halve with each ``windows`` others.
     """
 
     windows: int
     category: str | None = None
+    fading: bool = False
 
 
 @record("recent", "step blocks")

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from setwise._columns.preprocessing import tables_of
-from setwise._learners.linear import n_statistics, statistics_seconds
+from setwise._learners.statistics import n_statistics, statistics_seconds
 from setwise._schema.findings import Finding
 from setwise._search.portfolio import DEFAULT_BUDGET
 from setwise._sets import schema_of

@@ -104,7 +104,8 @@ def make_plan(problem: Problem, options: Options) -> Plan:
         n_rounds = min(n_rounds, SCREENED_FOLDS)  # The final fit replaces the folds' members.
     names = [options.model] if options.model != "auto" else [n for n in PORTFOLIO if LEARNERS[n].suits(problem)]
     names = [name for name in names if name in NETWORKS][:1] if options.model == "auto" and asked else names
-    if schema_of(problem.training.source.sets).nesting and not asked and (options.budget or 0) <= DEFAULT_BUDGET:
+    is_database = schema_of(problem.training.source.sets).nesting is not None
+    if is_database and not asked and (options.budget or 0) <= DEFAULT_BUDGET:
         names = [name for name in names if name in FOR_DATABASES or (options.epochs and name in NETWORKS)]
     names = [name for name in names if asked or LEARNERS[name].is_affordable(problem, options, n_train, total)]
     every = {
@@ -112,7 +113,7 @@ def make_plan(problem: Problem, options: Options) -> Plan:
         for name in dict.fromkeys([*(name for name in BASELINES if LEARNERS[name].suits(problem)), *names])
     }
     if not asked:
-        every = _with_variants(every, problem)
+        every = _with_variants(every, problem, FOR_DATABASES if is_database else ())
     if options.bits or options.sparsity:
         plain = LEARNERS[names[0]].settings(problem, replace(options, bits=None, sparsity=0.0), n_train)
         every["float"] = Candidate("float", names[0], plain, False)
@@ -143,13 +144,14 @@ def make_plan(problem: Problem, options: Options) -> Plan:
     return Plan(n_folds, n_rounds, tuple(admitted.values()), None if members else total)
 
 
-def _with_variants(candidates: dict[str, Candidate], problem: Problem) -> dict[str, Candidate]:
-    """Put the variants of trees right after the baselines."""
+def _with_variants(candidates: dict[str, Candidate], problem: Problem, first: tuple[str, ...]) -> dict[str, Candidate]:
+    """Return the baselines, the candidates that are to come ``first``, the variants of trees, and then the others."""
     trees = candidates["trees"]
     variants = {
         name: replace(trees, name=name, settings=trees.settings | {"variant": name}) for name in variants_for(problem)
     }
-    return {name: each for name, each in candidates.items() if name in BASELINES} | variants | candidates
+    every = variants | candidates
+    return {name: every[name] for name in (*BASELINES, *first) if name in every} | every
 
 
 def n_folds_of(problem: Problem, options: Options) -> int:

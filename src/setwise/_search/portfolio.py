@@ -11,7 +11,10 @@ PORTFOLIO: tuple[str, ...] = tuple(json.loads(PORTFOLIO_FILE.read_text()))
 BASELINES = ("constant", "repeat", "linear", "trees")
 
 # The learners whose length is not for the plan to choose.
-FIXED = ("linear", "trees", "matern", "spectrum", "laplace", "tokens", "kernel", "cuts", "forest", "nearest")
+FIXED = (
+    *("linear", "trees", "matern", "spectrum", "laplace", "tokens"),
+    *("kernel", "cuts", "periodic", "forest", "nearest"),
+)
 
 # The networks, each with its claim on the time that the others leave.
 NETWORKS = {"deepsets": 1.0, "pairwise": 2.0, "distances": 0.6, "peaks": 0.6, "shallow": 0.4}
@@ -20,5 +23,5 @@ NETWORKS = {"deepsets": 1.0, "pairwise": 2.0, "distances": 0.6, "peaks": 0.6, "s
 DEFAULT_BUDGET = 90.0
 
 # A database's sets come summarised, which leaves the other learners little to find. A budget above the default asks
-# for them too.
-FOR_DATABASES = ("linear", "trees", "forest")
+# for them too. These are learners and variants of trees, in the order in which a small budget admits them.
+FOR_DATABASES = ("linear", "trees", "rates", "periodic", "cuts", "recent", "hurdle", "offset")

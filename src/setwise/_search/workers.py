@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from setwise._learners.learner import Trained
-from setwise._learners.linear import StatisticsLearner
 from setwise._learners.registry import LEARNERS
+from setwise._learners.statistics import StatisticsLearner
 from setwise._search import ledger as ledgers
 from setwise._search.ledger import Job, Ledger
 from setwise._search.plan import Candidate
@@ -41,16 +41,14 @@ class Workers:
         """
         on_every_set = [job for job in jobs if self._needs_every_statistic(job)]
         others = [job for job in jobs if not self._needs_every_statistic(job)]
-        # The baselines spend their time in libraries that release the GIL, so alone they need no further process.
-        only_baselines = all(job.candidate.learner in BASELINES for job in others)
-        self._run(others, show, on_threads=only_baselines and self._pool.control.scheduler is None)
+        self._run(others, show, on_threads=all(map(_suits_threads, others)) and self._pool.control.scheduler is None)
         self._run(on_every_set, show, on_threads=True)
         return not self._pool.control.processes.any(not all(map(self.ledger.is_done, jobs)))
 
     def _needs_every_statistic(self, job: Job) -> bool:
         """Return whether a job learns from the sets beyond the sample, whose statistics stay in this process."""
         split = self.splits[job.fold]
-        return split.final and len(split.problem.beyond_sample) > 0 and job.candidate.learner in BASELINES
+        return split.final and len(split.problem.beyond_sample) > 0 and _suits_threads(job)
 
     def _run(self, jobs: list[Job], show: Callable[[Job, float], None], *, on_threads: bool) -> None:
         left = [job for job in jobs if not self.ledger.is_done(job)]
@@ -95,6 +93,11 @@ class Workers:
             kind=candidate.learner,
             family=type(candidate.settings).__name__,
         )
+
+
+def _suits_threads(job: Job) -> bool:
+    """These spend their time in libraries that release the GIL, so alone they need no further process."""
+    return job.candidate.learner in BASELINES or LEARNERS[job.candidate.learner].takes_all
 
 
 def _is_needed(job: Job, ledger: Ledger) -> bool:

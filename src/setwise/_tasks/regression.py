@@ -99,9 +99,15 @@ class Regression(Task):
         return (np.abs((predicted - y) / self.unit) ** self._power).mean(1)
 
     def blend_loss(self, stacked: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Callable[[np.ndarray], float]:
-        """The likelihood is that of normal or Laplace errors, whose scale is fitted too."""
+        """The likelihood is that of normal or Laplace errors, whose scale is fitted too.
+
+        Where a few sets hold most of the loss, they count only as so many sets as would give as steady a total.
+        """
         total = super().blend_loss(stacked, y, weights)
-        return lambda shares: len(y) * np.log(total(shares) + TINY**2) / self._power
+        losses = self.losses(stacked.mean(-1), y) * weights + TINY**2
+        # The mean square of those errors' losses is 3 or 2 times their squared mean.
+        n_effective = min((self._power + 1) / ((losses / losses.sum()) ** 2).sum(), len(y))
+        return lambda shares: n_effective * np.log(total(shares) + TINY**2) / self._power
 
     @property
     def _power(self) -> int:

@@ -15,7 +15,7 @@ ClassWeight = str | Mapping[Any, float] | None
 
 _DRAWS = 200
 _LEAST_GROUPS = 5
-_MOST_CELLS = 4_000_000
+_MOST_CELLS = 1_500_000
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from setwise._schema.horizon import Horizon
-from setwise._schema.nesting import DOWN, LATEST, Block, Measure, Past, Step, Summary, Window
+from setwise._schema.nesting import DOWN, LATEST, PERIODS, TREND, Block, Measure, Past, Step, Summary, Window
 from setwise._schema.paths import steps_up
 from setwise._schema.schema import Schema
 
@@ -25,12 +25,8 @@ class Namer:
         if not block.chain:
             return self._of_one_row(rows, summary)
         window = self._window(summary.window)
-        if statistic.startswith("since"):
-            return f"{self.time} since the {statistic.split()[1]} of {rows}"
-        if statistic == "span":
-            return f"{self.time} from the first to the last of {rows}"
         if measure is None:
-            return f"count of {rows}{window}"
+            return self._of_counting(block, summary)
         if measure.category is not None:
             return f"{'share' if statistic == 'mean' else 'count'} of {rows} with {self._measure(measure)}{window}"
         if summary.window == Window("rows", 1):
@@ -41,6 +37,8 @@ class Namer:
         outcome = "outcome" if past.category is None else f"outcome = {past.category}"
         if not past.windows:
             return f"last known {outcome}"
+        if past.fading:
+            return f"mean {outcome} with a half-life of {past.windows} known window{'s' if past.windows > 1 else ''}"
         if past.windows == 1:
             return f"{outcome} in the last {self._length(1)}"
         return f"mean {outcome} in the last {past.windows} windows of {self._length(1)}"
@@ -59,6 +57,24 @@ class Namer:
         """Name the link, if its table has several to that parent or it leads to its own table."""
         n_links = sum(other.parent == step.parent for other in steps_up(self.schema, step.table))
         return f" (by {','.join(step.columns)})" if n_links > 1 or step.table == step.parent else ""
+
+    def _of_counting(self, block: Block, summary: Summary) -> str:
+        """Name a summary that looks at no column."""
+        rows, window, size = self.rows(block.path), self._window(summary.window), summary.window.size
+        match summary.statistic:
+            case "since first" | "since last":
+                return f"{self.time} since the {summary.statistic.split()[1]} of {rows}{window}"
+            case "span":
+                return f"{self.time} from the first to the last of {rows}"
+            case "active":
+                return f"periods of {self._length(1 / PERIODS)} with {rows}{window}"
+            case "rate":
+                return f"{rows} per {self._length(1)} since the first"
+            case "trend":
+                return f"count of {rows}{window} over that with {self._length(size * TREND)}"
+            case "each":
+                return f"{self.rows(block.path[-1:])} for each of {self.rows(block.path[:-1])}{window}"
+        return f"count of {rows}{window}"
 
     def _of_one_row(self, row: str, summary: Summary) -> str:
         if summary.statistic == "exists":

@@ -70,6 +70,7 @@ class Ranges:
         self._same_owner = np.ones(len(self.rows))
         self._same_owner[offsets[offsets < len(self.rows)]] = 0
         self._firsts: dict[Window, np.ndarray] = {}
+        self._counts: dict[Window, np.ndarray] = {}
         self._fadings: dict[Window, tuple[np.ndarray, np.ndarray]] = {}
 
     def time_at(self, places: np.ndarray) -> np.ndarray:
@@ -98,7 +99,8 @@ class Ranges:
         """Return each set's sum in each window, of values that are in the order of ``rows``."""
         found = {}
         values = np.require(values, np.float64, ["C", "W"])  # Each other kind of array would be compiled anew.
-        running = _running_sum(values, self._same_owner)
+        is_plain = any(window.kind != "fading" for window in windows)
+        running = _running_sum(values, self._same_owner) if is_plain else values
         for window in windows:
             if window.kind == "fading":
                 kept, since_last = self._fading(window)
@@ -108,6 +110,16 @@ class Ranges:
                 total = running[self.stops] - np.where(firsts > self.starts, running[firsts], 0.0)
             found[window] = np.where(self.filled, total, 0.0)
         return found
+
+    def count(self, window: Window) -> np.ndarray:
+        if window not in self._counts:
+            self._counts |= self.sums(np.ones(len(self.rows)), [window])
+        return self._counts[window]
+
+    def opens_period(self, length: float) -> np.ndarray:
+        """Return whether each row is its owner's first in its period, when time is cut into periods of this length."""
+        periods = np.floor(self.times / length)
+        return (periods != np.roll(periods, 1)) | (self._same_owner == 0)
 
     def greatest(self, values: np.ndarray) -> np.ndarray:
         return np.where(self.filled, _running_max(values, self._same_owner)[self.stops], np.nan)

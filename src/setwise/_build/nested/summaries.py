@@ -10,7 +10,7 @@ import polars as pl
 from setwise._build.nested.database import DAY, NEVER, Database, at, numbers
 from setwise._build.nested.ranges import Ranges
 from setwise._schema.columns import Column
-from setwise._schema.nesting import UP, Block, Measure, Step, Summary, Window
+from setwise._schema.nesting import PERIODS, TREND, UP, Block, Measure, Step, Summary, Window
 
 _LARGEST = float(np.finfo(np.float32).max)
 
@@ -53,10 +53,14 @@ def summarise(database: Database, subjects: Subjects, block: Block) -> Iterator[
     absent = np.where(rows < 0, np.nan, 0.0) if block.anchor else 0.0
     for measure, group in groupby(block.summaries, key=lambda summary: summary.measure):
         if measure is None:
-            values = np.ones(len(ranges.rows))
+            own = list(group)
+            above = block.chain[:-1] if _windows(own, "each") else ()
+            parents = Ranges(database.reach(above), rows, subjects.cutoffs, subjects.unit) if above else ranges
+            made: Iterator[np.ndarray] = (_of_counting(ranges, parents, summary, subjects.scale) for summary in own)
         else:
             values = measured(database, block.chain[-1].table, ranges.rows, ranges.times, measure, subjects.scale)
-        for cells in _of_many_rows(ranges, values, list(group), subjects.scale):
+            made = _of_measure(ranges, values, list(group))
+        for cells in made:
             yield _bounded(cells + absent), Column("")
 
 
@@ -112,30 +116,48 @@ def _of_one_row(
     return (-values if summary.statistic == "age" else values), Column("")
 
 
-def _of_many_rows(
-    ranges: Ranges, values: np.ndarray, summaries: Sequence[Summary], scale: float
-) -> Iterator[np.ndarray]:
+def _of_counting(ranges: Ranges, parents: Ranges, summary: Summary, scale: float) -> np.ndarray:
+    """Return a summary that looks at no column. ``parents`` holds the rows one link before these."""
+    window = summary.window
+    match summary.statistic:
+        case "count":
+            return ranges.count(window)
+        case "active":
+            return ranges.sums(ranges.opens_period(ranges.unit / PERIODS), [window])[window]
+        case "rate":
+            age = (ranges.cutoffs - ranges.time_at(ranges.starts)) / ranges.unit
+            return ranges.count(window) / (age + 1 / PERIODS)
+        case "trend":
+            return _ratio(ranges.count(window), ranges.count(Window("fading", window.size * TREND)))
+        case "each":
+            return _ratio(ranges.count(window), parents.count(window))
+        case "since last":
+            return (ranges.cutoffs - ranges.time_at(ranges.stops - 1)) / scale
+        case "since first":
+            return (ranges.cutoffs - ranges.time_at(ranges.firsts(window))) / scale
+    last = ranges.time_at(ranges.stops - 1)
+    return (np.where(np.isfinite(last), last, np.nan) - ranges.time_at(ranges.starts)) / scale
+
+
+def _of_measure(ranges: Ranges, values: np.ndarray, summaries: Sequence[Summary]) -> Iterator[np.ndarray]:
     """Yield the summaries of one measure, whose ``values`` are in the order of the ranges' rows."""
-    sums = ranges.sums(values, _windows(summaries, "count", "sum", "mean"))
-    counts = ranges.sums((~np.isnan(values)).astype(np.float64), _windows(summaries, "mean"))
+    sums = ranges.sums(values, _windows(summaries, "sum", "mean"))
+    is_known, means = ~np.isnan(values), _windows(summaries, "mean")
+    counts = {window: ranges.count(window) for window in means} if is_known.all() else ranges.sums(is_known, means)
     for summary in summaries:
         match summary.statistic:
-            case "count" | "sum":
+            case "sum":
                 yield sums[summary.window]
             case "mean":
-                count = counts[summary.window]
-                yield sums[summary.window] / np.where(count > 1e-200, count, np.nan)
+                yield _ratio(sums[summary.window], counts[summary.window])
             case "max":
                 yield ranges.greatest(values)
-            case "min":
-                yield -ranges.greatest(-values)
-            case "since last":
-                yield (ranges.cutoffs - ranges.time_at(ranges.stops - 1)) / scale
-            case "since first":
-                yield (ranges.cutoffs - ranges.time_at(ranges.starts)) / scale
             case _:
-                last = ranges.time_at(ranges.stops - 1)
-                yield (np.where(np.isfinite(last), last, np.nan) - ranges.time_at(ranges.starts)) / scale
+                yield -ranges.greatest(-values)
+
+
+def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+    return above / np.where(below > 1e-200, below, np.nan)
 
 
 def _windows(summaries: Sequence[Summary], *statistics: str) -> list[Window]:

@@ -8,7 +8,7 @@ import polars as pl
 
 from setwise._build.nested.database import Database
 from setwise._build.nested.summaries import labels_of
-from setwise._schema.nesting import LATEST, UP, Block, Measure, Recent, Step, Summary, Window
+from setwise._schema.nesting import DOWN, LATEST, UP, Block, Measure, Recent, Step, Summary, Window
 from setwise._schema.paths import features, has_time, is_usable, steps_down, steps_up
 
 ALL, LAST_ROW, LAST_ROWS = Window(), Window("rows", 1), Window("rows", 5)
@@ -17,6 +17,12 @@ SHORT, LAST, LONG = Window("last", 0.25), Window("last", 1), Window("last", 4)
 FAST, FADING, SLOW, SLOWEST = (Window("fading", size) for size in (0.125, 0.5, 2, 8))
 
 _COUNTS = (SHORT, LAST, LONG, ALL, FAST, FADING, SLOW, SLOWEST)
+# The rhythm of an entity's own rows: how far back its last few lie, how they are spread, and whether they speed up.
+_RHYTHM = (
+    *(("since first", window) for window in (Window("rows", 2), LAST_ROWS)),
+    *(("active", window) for window in (ALL, FADING, SLOW)),
+    *(("rate", ALL), ("trend", FAST), ("trend", FADING)),
+)
 _OF_NUMBERS = (
     *(("mean", window) for window in (LAST_ROW, LAST_ROWS, LAST, LONG, ALL, FADING, SLOW, SLOWEST)),
     *(("sum", LAST), ("sum", LONG), ("sum", FADING), ("max", ALL), ("min", ALL)),
@@ -43,7 +49,7 @@ class Candidates:
         self.before = before
 
     def first(self) -> list[Block]:
-        """Return the entity's row, its parents, children, grandchildren and siblings, the nearest first."""
+        """Return the entity's row, its parents, children, grandchildren, siblings and theirs, the nearest first."""
         entity = self.schema.entity
         parents = [(step,) for step in self._up(entity)]
         children = [(step,) for step in self._down(entity)]
@@ -57,6 +63,9 @@ class Candidates:
         partners = list({path[-1].parent: path for path in sorted(partners, key=self._size)}.values())
         paths = [(), *parents, *children]
         paths += [deeper for path in (*children, *parents) for deeper in self._deeper(path)]
+        # What became of an entity's siblings, such as the votes on its author's other posts, foretells its own fate.
+        siblings = [path for path in paths if len(path) == 2 and path[0].move == UP and path[1].table == entity]
+        paths += [deeper for path in siblings if path[1].move == DOWN for deeper in self._deeper(path)]
         paths += [each for path in partners for each in (path, *self._deeper(path))]
         return [block for block in map(self._block, paths) if block.summaries]
 
@@ -116,9 +125,13 @@ class Candidates:
         if timed:
             yield from (Summary("count", None, window) for window in ((LAST, LONG, ALL) if block.anchor else _COUNTS))
             yield from (Summary("since last"), Summary("since first"))
+            yield from (Summary(statistic, None, window) for statistic, window in _RHYTHM if not block.anchor)
         else:
             yield Summary("count")
             yield from [Summary("span")] if has_times else []
+        if len(block.chain) > 1:
+            can_fade = timed and any(has_time(self.schema, step.table) for step in block.chain[:-1])
+            yield from (Summary("each", None, window) for window in ((ALL, SLOW) if can_fade else (ALL,)))
         for measure in self._measures(block, last)[:_MOST_MEASURES]:
             if not timed:
                 kinds = _TIMELESS[:2] if measure.category else _TIMELESS[: 5 if has_times else 4]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from setwise._arrays.additive import additive_fit
 from setwise._build.nested.database import Database
 from setwise._build.nested.summaries import Subjects, summarise
 from setwise._infer.database.candidates import Candidates
@@ -62,6 +63,8 @@ def choose_blocks(
         waiting = waiting[len(batch) :]
         tried = kept + [_made(database, sample, block) for block in batch]
         tried = _scored(tried, past[chosen], y[chosen], len(training), settings)
+        if settings["objective"] == "l2" and target.min() >= 0:
+            tried = _with_additive_gains(tried, target[training], candidates.before is not None)
         kept = _best([each for each in tried if _stays(each)], most_columns)
         for each in kept:
             if each.rise > 2 and len(each.block.path) < _MOST_DEPTH:
@@ -134,6 +137,20 @@ def _scored(
         rise = rises.mean() / max(rises.std() / np.sqrt(len(rises)), 1e-300)
         scored.append(Tried(each.block, each.cells, gains[own], float(rise)))
     return scored
+
+
+def _with_additive_gains(tried: list[Tried], target: np.ndarray, timed: bool) -> list[Tried]:
+    """Add each total's share in a sum that fits the target. Trees cannot tell which totals the largest sets need."""
+    is_total = [np.array([summary.is_total(timed) for summary in each.block.summaries]) for each in tried]
+    parts = [each.cells[: len(target), own] for each, own in zip(tried, is_total, strict=True)]
+    totals = np.nan_to_num(np.hstack(parts)).astype(np.float64)
+    chosen, weight, _ = additive_fit(totals, target[:, None].astype(np.float64), np.ones(len(target)))
+    shares = np.zeros(totals.shape[1])
+    shares[chosen] = weight[:, 0] * totals[:, chosen].std(0) / target.std()
+    gains = np.concatenate([each.gains for each in tried])
+    gains[np.concatenate(is_total)] += shares
+    ends = np.cumsum([len(each.gains) for each in tried])
+    return [replace(each, gains=own) for each, own in zip(tried, np.split(gains, ends[:-1]), strict=True)]
 
 
 def _losses(predict: Callable[..., np.ndarray], y: np.ndarray, objective: str) -> Callable[[np.ndarray], np.ndarray]:
