@@ -1,10 +1,11 @@
 """Questions about real databases, put through the command line and scored beside their rivals.
 
-    python benchmarks/databases.py FOLDER [--questions NAME ...] [--inner] [--results FILE] [-- FLAGS OF FIT]
+    python benchmarks/databases.py FOLDER [--questions NAME ...] [--inner] [--rival] [--results FILE] [-- FLAGS OF FIT]
 
 FOLDER holds protocol.py, which says how a question is put and scored, and a folder for each database with its tables,
 database.json and labels. The ratio is our error over the best rival's. --inner holds out the last training cutoffs
 and never reads a test label: develop with it. It has no ratio, since the rivals were scored on the test labels.
+--rival also runs FOLDER's plain rival, for its CPU seconds: those of its work, without its imports and its reading.
 Each result is kept as it comes, and a run that was stopped goes on from there.
 """
 
@@ -38,6 +39,12 @@ def setwise(*arguments):
         raise RuntimeError(done.stderr.decode()[-2000:])
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return json.loads(done.stdout), after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def rival_seconds(database, name):
+    command = [sys.executable, "-B", database.parent / "rival.py", database, "--questions", name, "--rivals", "windows"]
+    line = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    return json.loads(line[line.index("{") :])["cpu_seconds"]
 
 
 def write_folder(tables, path):
@@ -85,6 +92,7 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--questions", nargs="+")
     parser.add_argument("--inner", action="store_true")
+    parser.add_argument("--rival", action="store_true")
     parser.add_argument("--results", type=Path, default=Path("databases.jsonl"))
     split = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
     arguments, fit_flags = parser.parse_args(sys.argv[1:split]), sys.argv[split + 1 :]
@@ -92,7 +100,7 @@ def main():
     lines = arguments.results.read_text().splitlines() if arguments.results.exists() else []
     kept = [json.loads(line) for line in lines]
     ratios = []
-    print(f"{'question':18}{'error':>9}{'ratio':>8}{'seconds':>9}{'CPU':>7}")
+    print(f"{'question':18}{'error':>9}{'ratio':>8}{'seconds':>9}{'CPU':>7}{'rival':>7}")
     for description in sorted(arguments.folder.glob("*/database.json")):
         for name in json.loads(description.read_text())["questions"]:
             if arguments.questions and name not in arguments.questions:
@@ -101,10 +109,12 @@ def main():
             result = next((each for each in kept if case.items() <= each.items()), None)
             if result is None:
                 result = case | run(protocol, description.parent, name, arguments.inner, fit_flags)
+                if arguments.rival:
+                    result["rival_cpu_seconds"] = rival_seconds(description.parent, name)
                 with arguments.results.open("a") as file:
                     print(json.dumps(result), file=file)
             ratio = "" if arguments.inner else f"{result['ratio']:.3f}"
-            times = f"{result['seconds']:9.0f}{result['cpu_seconds']:7.0f}"
+            times = f"{result['seconds']:9.0f}{result['cpu_seconds']:7.0f}{result.get('rival_cpu_seconds', ''):>7}"
             print(f"{name:18}{result['error']:9.4f}{ratio:>8}{times}", flush=True)
             ratios.append(result["ratio"])
     if ratios and not arguments.inner:

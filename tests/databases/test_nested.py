@@ -28,6 +28,19 @@ def test_summaries_equal_plain_sums_over_each_sets_rows():
             "mean of amount of orders with a half-life of 180 days",
             (amount * fading).sum() / fading.filter(amount.is_not_null()).sum(),
         ),
+        (SHOP["orders"], "days since the first of orders among the last 2", age.bottom_k(2).max()),
+        (SHOP["orders"], "periods of 5.6 days with orders", (pl.col("date").dt.epoch("s") // 486_000).n_unique()),
+        (SHOP["orders"], "orders per 90 days since the first", pl.len() / (age.max() / 90 + 1 / 16)),
+        (
+            SHOP["orders"],
+            "count of orders with a half-life of 45 days over that with 720 days",
+            (0.5 ** (age / 45)).sum() / (0.5 ** (age / 720)).sum(),
+        ),
+        (
+            SHOP["orders"].join(SHOP["items"].group_by("order_id").len("n_items"), on="order_id", how="left"),
+            "items for each of orders",
+            pl.col("n_items").fill_null(0).mean(),
+        ),
         (items, "max of quantity of items of orders", pl.col("quantity").max()),
         (
             items,

@@ -4,7 +4,9 @@ import polars as pl
 import pytest
 from databases.made_up import CHURN, column, day, days, read, small_shop
 
+from setwise._questions.asking import _over_windows
 from setwise._reading.database import read_labels
+from setwise._schema.nesting import Past
 from setwise._sources.databases.duck import connect
 from setwise.errors import InputError, SetwiseWarning
 
@@ -74,6 +76,12 @@ def test_past_outcomes_are_the_labels_of_earlier_cutoffs():
     np.testing.assert_array_equal(column(sets, names[0]), counts[0])
     is_old = column(sets, "days since the first of orders") > 61
     np.testing.assert_array_equal(column(sets, names[1]), np.where(is_old, np.mean(counts, axis=0), counts[0]))
+
+
+def test_a_fading_past_skips_the_windows_without_an_outcome():
+    windows = np.array([[np.nan, 8, np.nan, 2], [np.nan] * 4]).T
+    found = [_over_windows(windows, past) for past in (Past(1, fading=True), Past(0), Past(1), Past(4))]
+    np.testing.assert_allclose(found, [[(8 + 2 / 2) / 1.5, np.nan], [8, np.nan], [np.nan] * 2, [5, np.nan]])
 
 
 def test_a_tie_between_links_is_refused_and_via_settles_it():

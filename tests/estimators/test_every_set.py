@@ -7,10 +7,14 @@ import pytest
 from logs import flags, purchases
 
 from setwise import SetRegressor, Sets, load, read_sets
-from setwise._learners import ridge
+from setwise._arrays.additive import additive_fit
+from setwise._learners import perceptron, ridge, trees
 from setwise._learners.learner import Run
 from setwise._learners.registry import LEARNERS
 from setwise._search import budget, plan
+from setwise._search.blend import Chooser
+from setwise._tasks.regression import Regression
+from setwise._tasks.task import WeightedTargets
 from setwise._training import samples
 from setwise._training.control import Control
 from setwise._training.options import Options
@@ -87,3 +91,55 @@ def test_workers_get_the_statistics_of_the_sample_and_the_folds_but_not_of_every
     assert len(pickle.dumps(sent.problem.training.source.cache)) < problem.statistics(problem.summarised).nbytes * 0.7
     monkeypatch.setattr(Source, "statistics", None)
     np.testing.assert_equal((sent.training_statistics()[0], sent.held_out_statistics()), expected)
+
+
+def test_folds_and_variants_share_their_bins_and_report_their_members_outputs(monkeypatch):
+    binned, bins = [], trees.Bins
+    monkeypatch.setattr(trees, "Bins", lambda *arguments: binned.append(1) or bins(*arguments))
+    problem, learner = log_problem(), LEARNERS["trees"]
+    settings = learner.stopped_at(learner.settings(problem, Options(), 600), 1)
+    for split in problem.splits(2):
+        for variant in (None, "rates", "hurdle"):
+            trained = learner.fit(settings | {"variant": variant}, split, Run())
+            for member, outputs in zip(trained.stages, trained.outputs, strict=True):
+                np.testing.assert_allclose(split.scored.rows(member.outputs, split.held_out), outputs, rtol=1e-5)
+    assert len(binned) == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_additive_fit_finds_the_rates_of_heavy_tailed_counts(seed):
+    random = np.random.default_rng(seed)
+    x = random.poisson(random.lognormal(0, 1.5, (4000, 1)) * random.gamma(2, 1, (4000, 30))).astype(float)
+    x[:, 7], rates = 5, np.zeros(30)
+    rates[[2, 11]] = 0.5, 2
+    y = random.poisson(x @ rates + 1)[:, None].astype(float)
+    chosen, weight, bias = additive_fit(x, y, np.ones(len(y)))
+    assert (weight > 0).all() and 7 not in chosen
+    np.testing.assert_allclose(np.bincount(chosen, weight[:, 0], 30), rates, atol=0.04)
+    np.testing.assert_allclose((x[:, chosen] @ weight + bias).mean(), y.mean(), rtol=0.01)
+
+
+def test_the_perceptrons_gradient_is_that_of_torch(monkeypatch):
+    import torch
+
+    monkeypatch.setattr(perceptron, "_DROPOUT", 0.0)
+    random = np.random.default_rng(0)
+    network, x = perceptron.Perceptron((5, 7, 4, 2), random), random.normal(size=(9, 5)).astype(np.float32)
+    network.layers[-2][:] = random.normal(size=(4, 2))
+    layers = [torch.tensor(layer, requires_grad=True) for layer in network.layers]
+    hidden = torch.nn.functional.silu(torch.tensor(x) @ layers[0] + layers[1])
+    expected = torch.nn.functional.silu(hidden @ layers[2] + layers[3]) @ layers[4] + layers[5]
+    expected.square().sum().backward()
+    np.testing.assert_allclose(perceptron.forward(network.layers, x), expected.detach(), atol=1e-6)
+    network.learn(2 * network.forward(x))
+    np.testing.assert_allclose(network.gradient, torch.cat([layer.grad.ravel() for layer in layers]), atol=1e-5)
+
+
+def test_one_large_account_does_not_decide_a_blend():
+    random = np.random.default_rng(0)
+    y = random.normal(size=(2000, 1))
+    lucky, other = y + random.normal(size=(2, 2000, 1))
+    lucky[0], other[0] = y[0] + 300, y[0] + 340
+    truth = WeightedTargets(Regression.of(y, "rmse"), y, np.ones(2000), np.arange(2000))
+    chooser = Chooser({"lucky": lucky[None], "other": other[None]}, ["lucky", "other"], truth, truth.weights)
+    assert 0.4 < chooser.choose().shares["other"] < 0.5

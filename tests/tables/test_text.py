@@ -95,7 +95,7 @@ def test_a_decimal_comma_far_below_the_sample_is_still_seen(write):
         ("set_id,x\nid,kg\na,1\nb,2\n", "row 1.*got 'kg'"),
         ("jet,x\na,1\n", "Pass --set. Its columns are 'jet', 'x'"),
         (b"set_id,x\na\0,1\n", "line 2: a zero byte"),
-        (gzip.compress(b"set_id,x\na,1\n" * 50)[:-9], "compressed file"),
+        (gzip.compress(b"set_id,x\na,1\n" * 50, mtime=0)[:-9], "compressed file"),
     ],
 )
 def test_errors_name_their_cause(text, message, write):
@@ -168,7 +168,7 @@ def test_a_zip_of_one_table(tmp_path):
     [
         ("MAX_COLUMNS", 3, "set_id,a,b,c\ns,1,2,3\n", "more than 3 columns"),
         ("MAX_LINE_BYTES", 20, "set_id,a\ns,1\ns," + "1" * 30, "line longer"),
-        ("MAX_UNPACKED_BYTES", 1000, gzip.compress(b"set_id,a\n" + b"s,1\n" * 1000), "unpacks to more"),
+        ("MAX_UNPACKED_BYTES", 1000, gzip.compress(b"set_id,a\n" + b"s,1\n" * 1000, mtime=0), "unpacks to more"),
     ],
 )
 def test_limits(limit, value, content, message, write, monkeypatch):

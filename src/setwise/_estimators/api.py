@@ -291,7 +291,8 @@ class SetClassifier(ClassifierMixin, _SetEstimator):
     blends the candidates by how they did on held-out sets.
 
     Args:
-        model: ``auto``; ``linear``, ``trees``, ``cuts``, ``forest``, ``kernel``, ``nearest``, ``tokens``; or one
+        model: ``auto``; ``linear``, ``trees``, ``cuts``, ``forest``, ``periodic``, ``kernel``, ``nearest``,
+            ``tokens``; or one
             of the networks ``deepsets``, ``shallow``, ``peaks``, ``pairwise``, ``distances``, ``attention`` and
             ``measure``.
         task: ``classification`` or ``multilabel``. By default several target columns are several labels; under
