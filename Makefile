@@ -11,7 +11,8 @@ demo: .venv/installed
 	$(BIN)/setwise predict demo/digits.setwise demo/digits.csv -o demo/predictions.csv
 
 test: .venv/installed-dev postgres
-	$(BIN)/pytest -q -n 2
+	$(BIN)/python -m compileall -q src  # Many tests start a process.
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 # The tests of databases start a PostgreSQL server of their own.
 postgres: | $(BIN)/python

@@ -103,7 +103,7 @@ def test_the_cases_cover_every_task():
 def test_contract(name, task, tmp_path, monkeypatch):
     estimator, options, target, per_element = POSED[task]
     every_kind = task in ("classification", "rows", "crystals") and name != "cuts"  # Its members are those of trees.
-    every_kind &= (name, task) != ("periodic", "crystals")  # It sees only statistics, whatever they are of.
+    every_kind &= task != "crystals" or name not in ("periodic", "nearest")  # They see what trees and kernel do.
     sets = tables(target, per_element, every_kind, periodic=task == "crystals")
     for baseline in {"linear", "trees"} - {name}:
         monkeypatch.setitem(LEARNERS, baseline, LEARNERS["constant"])
@@ -143,5 +143,7 @@ def test_contract(name, task, tmp_path, monkeypatch):
     model.save(tmp_path / "model")
     assert np.array_equal(output(sets, load(tmp_path / "model")), base)
     model.export(tmp_path / "model.onnx", precision="double")
-    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    plain = onnxruntime.SessionOptions()  # Optimising takes seconds, and export has checked the optimised graph.
+    plain.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx", plain)
     same(session.run(None, feeds(sets, model._preprocessing, np.float64))[0], base)

@@ -152,12 +152,11 @@ def test_trees_as_arrays_equal_their_libraries_and_no_threshold_lies_on_a_price(
     x[:, :3][random.random((300, 3)) < 0.1] = np.nan
     extra = ExtraTreesRegressor(5, random_state=0).fit(x, np.eye(3)[y])
     boosted = lightgbm.train({"objective": "multiclass", "num_class": 3, "verbose": -1}, lightgbm.Dataset(x, y), 8)
-    texts = boosted.model_to_string().split("\nTree=")[1:]
     five = Forest.joined([extra_trees.read_tree(tree.tree_) for tree in extra])
     for forest, expected, tolerance in (
         (replace(five, leaves=five.leaves / 5), extra.predict(x), 1e-6),
         (
-            Forest.joined([boosting.read_tree(text, k % 3, 1.0) for k, text in enumerate(texts)]),
+            boosting.read_trees(boosted.model_to_string(), range(3), np.ones(3)),
             boosted.predict(x, raw_score=True),
             1e-5,
         ),

@@ -1,6 +1,7 @@
 """LightGBM, a round at a time, with its trees read into a `Trees` member."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +13,7 @@ from setwise._tasks.losses import Objective
 from setwise._tasks.task import Task
 from setwise.errors import FitError
 
-_FIELDS = re.compile(r"^(split_feature|threshold|decision_type|left_child|right_child|leaf_value)=(.*)$", re.MULTILINE)
+_FIELDS = re.compile(r"\n(num_leaves|split_feature|threshold|decision_type|left_child|right_child|leaf_value)=(.*)")
 _BINNING = {"max_bin": 63, "bin_construct_sample_cnt": 20_000, "min_data_in_bin": 1, "feature_pre_filter": False}
 # With these, the trees are the same on any number of threads.
 _REPEATABLE = {"deterministic": True, "force_col_wise": True, "data_random_seed": 0, "verbose": -1}
@@ -23,7 +24,7 @@ class Bins:
 
     def __init__(self, statistics: np.ndarray, columns: np.ndarray, threads: int) -> None:
         x = statistics if len(columns) == statistics.shape[1] else statistics[:, columns]
-        self.columns, self.cuts = columns, Cuts(statistics)
+        self.columns = columns
         self._options = _BINNING | _REPEATABLE | {"num_threads": threads}
         self._whole = _lightgbm().Dataset(x, params=self._options).construct()
         self.any_varies = any(self._whole.feature_num_bin(k) > 0 for k in range(len(columns)))
@@ -56,7 +57,7 @@ class Boosting:
 
     def __init__(self, task: Task, table: Table, start: Start | None = None) -> None:
         y = table.y
-        self._loss, self._table, self._start = task.loss, table, start
+        self._loss, self._table, self._start, self._cuts = task.loss, table, start, Cuts(table.x)
         self._bias = task.loss.offset(task.constant(y, table.weights))
         self._unit = np.broadcast_to(task.loss.unit(y), task.n_outputs)
         # LightGBM holds targets in single precision.
@@ -87,9 +88,9 @@ class Boosting:
 
     def stage(self) -> tuple[Trees, np.ndarray]:
         """Return all trees so far, and their held-out outputs."""
-        bins = self._table.bins
         for forest in self._new_trees():
-            self._grown.append(bins.cuts.apply(replace(forest, feature=bins.columns[forest.feature].astype(np.int32))))
+            features = self._table.bins.columns[forest.feature].astype(np.int32)
+            self._grown.append(self._cuts.apply(replace(forest, feature=features)))
             self._grown[-1].add_to(self._held_out, self._table.held_out)
         forests = (Forest.joined(self._grown),) if self._grown else ()
         outputs = np.exp(self._held_out) if self._loss.logarithmic else self._held_out.copy()
@@ -106,26 +107,33 @@ class Boosting:
         found = []
         for index, (columns, model) in enumerate(self._models):
             if model.current_iteration() > self._done[index]:
-                texts = model.model_to_string(start_iteration=self._done[index]).split("\nTree=")[1:]
-                owners = columns * (len(texts) // len(columns))
-                found += [read_tree(text, k, self._unit[k]) for text, k in zip(texts, owners, strict=True)]
+                text = model.model_to_string(start_iteration=self._done[index])
+                found.append(read_trees(text, columns, self._unit))
                 self._done[index] = model.current_iteration()
         return [Forest.joined(found)] if found else []
 
 
-def read_tree(text: str, column: int, unit: float) -> Forest:
-    """Return one tree of LightGBM's text format."""
-    field = {name: np.array(cells.split(), np.float64) for name, cells in _FIELDS.findall(text)}
+def read_trees(text: str, columns: Sequence[int], units: np.ndarray) -> Forest:
+    """Return the trees of LightGBM's text format, which add to these ``columns`` in turn, each in its unit."""
+    lines: dict[str, list[str]] = {}
+    for name, cells in _FIELDS.findall(text):
+        lines.setdefault(name, []).append(cells)
+    field = {name: np.array(" ".join(each).split(), np.float64) for name, each in lines.items()}
+    n_leaves = field["num_leaves"].astype(np.int64)
+    n_nodes, owners = n_leaves - 1, np.resize(columns, len(n_leaves)).astype(np.int32)
+    nodes_before, leaves_before = np.cumsum(n_nodes) - n_nodes, np.cumsum(n_leaves) - n_leaves
+    children = np.column_stack([field["left_child"], field["right_child"]])
+    children += np.where(children < 0, -leaves_before.repeat(n_nodes)[:, None], nodes_before.repeat(n_nodes)[:, None])
     # Bit 1 sends missing values left. Bit 3 says that training had some; if not, they count as zero.
     kind = field["decision_type"].astype(np.int64)
     return Forest(
-        roots=np.array([0 if len(kind) else -1], np.int32),
-        columns=np.array([column], np.int32),
+        roots=np.where(n_nodes > 0, nodes_before, ~leaves_before).astype(np.int32),
+        columns=owners,
         feature=field["split_feature"].astype(np.int32),
         threshold=field["threshold"],
         missing_right=np.where(kind & 8, kind & 2 == 0, field["threshold"] < 0),
-        children=np.column_stack([field["left_child"], field["right_child"]]).astype(np.int32),
-        leaves=(field["leaf_value"][:, None] * unit).astype(np.float32),
+        children=children.astype(np.int32),
+        leaves=(field["leaf_value"] * units[owners].repeat(n_leaves))[:, None].astype(np.float32),
     )
 
 
