@@ -24,6 +24,7 @@ _SAME = 0.02
 # A family that holds more than this share of the sets, and more than this many, is a kind of set and no one thing.
 _LARGE_SHARE, _LARGE_COUNT = 0.02, 12
 _MOST_COLUMNS, _MOST_AXES = 32, 12
+_ROUNDING = 1e-12
 _NEIGHBOURS, _PROBED = 48, 300
 # Two sets are near if a set would have fewer than this many others as close by chance.
 _BY_CHANCE = 0.005
@@ -111,9 +112,11 @@ def _close(described: np.ndarray) -> Pairs:
     """Pair the sets that lie far closer together than the density of their farther neighbours explains."""
     from scipy.spatial import KDTree
 
-    varying = described[:, described.std(0) > 0]
-    if not varying.shape[1]:
+    ranges = np.ptp(described, axis=0)
+    varies = ranges > _ROUNDING * np.abs(described).max(0)  # The deviation of equal numbers need not come out as zero.
+    if not varies.any():
         return _no_pairs()
+    varying = described[:, varies] / ranges[varies]
     points = (varying - varying.mean(0)) / varying.std(0)
     points = points @ np.linalg.eigh(points.T @ points)[1][:, -_MOST_AXES:]
     tree, count = KDTree(points), min(_NEIGHBOURS, len(points) // 3)
