@@ -8,6 +8,7 @@ import pytest
 from logs import at, flags, purchases, visits
 
 from setwise import Sets, read_sets
+from setwise._audit import near_copies
 from setwise._training.setup import make_problem
 from setwise.errors import InputError
 
@@ -111,3 +112,15 @@ def test_sets_that_are_merely_similar_stay_apart(width):
     with_age = np.dstack([rows, np.tile(age[:, None, None], (1, 6, 1))])
     for cells, y in ((rows, labels), (with_age, age > 50)):
         assert len(set(make_problem(Sets.from_list(cells), y, "classification", 0).by_set.groups)) == 400
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("level", [0.1, -0.049855, 1e-200, 1e15 / 3])
+def test_columns_that_vary_by_rounding_alone_make_no_near_copies(level):
+    described = np.random.default_rng(0).normal(size=(160, 6))
+    described[:, 1], described[:, 4] = level, described[:, 4] * 1e-200
+    described[::2, 1] = np.nextafter(level, 1)
+    assert not len(near_copies._close(described)[0])
+    described[80:] = described[:80] * (1 + 1e-4 * (np.arange(6) != 1))
+    first, second = near_copies._close(described)
+    assert len(first) == 160 and (first % 80 == second % 80).all()

@@ -292,9 +292,8 @@ class SetClassifier(ClassifierMixin, _SetEstimator):
 
     Args:
         model: ``auto``; ``linear``, ``trees``, ``cuts``, ``forest``, ``periodic``, ``kernel``, ``nearest``,
-            ``tokens``; or one
-            of the networks ``deepsets``, ``shallow``, ``peaks``, ``pairwise``, ``distances``, ``attention`` and
-            ``measure``.
+            ``tokens``; or one of the networks ``deepsets``, ``shallow``, ``peaks``, ``pairwise``, ``distances``,
+            ``attention`` and ``measure``.
         task: ``classification`` or ``multilabel``. By default several target columns are several labels; under
             ``classification`` they are one class, one-hot.
         metric: ``accuracy`` (the default), ``balanced_accuracy``, ``f1``, ``auc``, ``average_precision`` or

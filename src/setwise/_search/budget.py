@@ -16,9 +16,11 @@ from setwise._sources.limits import memory_limit
 from setwise._training.options import Options
 from setwise._training.problem import Problem
 
-_CORES = 2
+# The work that two cores do in a second. Workers must start, and the last job of a wave runs alone.
+_CORES = 1.5
+_DEFAULT_WORK = 2 * DEFAULT_BUDGET
 # Seconds to start, to score and to save, whatever the data.
-_STARTING = 2.5
+_STARTING = 4.5
 # Seconds to read and audit a cell of a table, a cell of an embedding, and a summary of a database with its rivals.
 _A_CELL, _A_PLAIN_CELL, _A_SUMMARY = 2.5e-7, 5e-9, 1.2e-6
 _A_SET = 1e-5
@@ -57,7 +59,7 @@ def within_budget(problem: Problem, options: Options) -> Problem:
 def search_seconds(problem: Problem, options: Options) -> float:
     """Return the work that a plan may spend. The default grows with the data, as the rest then comes on top."""
     if options.budget is None:
-        return _CORES * DEFAULT_BUDGET
+        return _DEFAULT_WORK
     return _work_left(problem, options.budget) - _final_work(problem, problem.beyond_sample)
 
 
