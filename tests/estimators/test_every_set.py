@@ -8,7 +8,7 @@ from logs import flags, purchases
 
 from setwise import SetRegressor, Sets, load, read_sets
 from setwise._arrays.additive import additive_fit
-from setwise._learners import perceptron, ridge, trees
+from setwise._learners import boosting, perceptron, ridge, trees
 from setwise._learners.learner import Run
 from setwise._learners.registry import LEARNERS
 from setwise._search import budget, plan
@@ -143,3 +143,15 @@ def test_one_large_account_does_not_decide_a_blend():
     truth = WeightedTargets(Regression.of(y, "rmse"), y, np.ones(2000), np.arange(2000))
     chooser = Chooser({"lucky": lucky[None], "other": other[None]}, ["lucky", "other"], truth, truth.weights)
     assert 0.4 < chooser.choose().shares["other"] < 0.5
+
+
+def test_rows_that_are_far_denser_than_the_others_can_be_learnt_from():
+    random = np.random.default_rng(0)
+    x = np.zeros((15_000, 120), np.float32)
+    x[:1500] = random.integers(1, 9, (1500, 120)) * (random.random((1500, 120)) < 0.9)
+    y, bins = x[:1500, :3].sum(1, keepdims=True).astype(float), boosting.Bins(x, np.arange(120), 1)
+    table = boosting.Table(x[:1500], bins, np.arange(1500), y, np.ones(1500), {"feature_fraction": 0.3}, x[:1500])
+    model = boosting.Boosting(Regression.of(y, "rmse"), table)
+    for _ in range(100):
+        model.step()
+    assert (model.stage()[1] - y).std() < 0.3 * y.std()

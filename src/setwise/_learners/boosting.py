@@ -15,6 +15,8 @@ from setwise.errors import FitError
 
 _FIELDS = re.compile(r"\n(num_leaves|split_feature|threshold|decision_type|left_child|right_child|leaf_value)=(.*)")
 _BINNING = {"max_bin": 63, "bin_construct_sample_cnt": 20_000, "min_data_in_bin": 1, "feature_pre_filter": False}
+# Sparse storage is sized for the whole table's share of zeros, and overflows on a subset of denser rows.
+_BINNING |= {"is_enable_sparse": False}
 # With these, the trees are the same on any number of threads.
 _REPEATABLE = {"deterministic": True, "force_col_wise": True, "data_random_seed": 0, "verbose": -1}
 
