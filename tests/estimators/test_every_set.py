@@ -113,8 +113,9 @@ def test_an_additive_fit_finds_the_rates_of_heavy_tailed_counts(seed):
     x[:, 7], rates = 5, np.zeros(30)
     rates[[2, 11]] = 0.5, 2
     y = random.poisson(x @ rates + 1)[:, None].astype(float)
+    x[:, 8] = (y - x @ rates[:, None])[:, 0] == (y - x @ rates[:, None]).max()  # Names the luckiest account.
     chosen, weight, bias = additive_fit(x, y, np.ones(len(y)))
-    assert (weight > 0).all() and 7 not in chosen
+    assert (weight > 0).all() and 7 not in chosen and 8 not in chosen
     np.testing.assert_allclose(np.bincount(chosen, weight[:, 0], 30), rates, atol=0.04)
     np.testing.assert_allclose((x[:, chosen] @ weight + bias).mean(), y.mean(), rtol=0.01)
 

@@ -7,15 +7,21 @@ the variance. Most weights come out as zero.
 import numpy as np
 
 _RIDGE = 1e-3
+# A total is used if this share of the sets lie above its mean. A rarer one would only name a few large accounts.
+_COMMON = 0.05
 
 
 def additive_fit(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the columns of ``x`` that are used, their weights for each column of ``y``, and the bias."""
+    shares = (x > x.mean(0)).mean(0)
+    common = np.flatnonzero(shares >= min(_COMMON, shares.max(initial=0) / 4))
+    x = x[:, common]
     chosen, weight, bias = _non_negative(x, y, weights)
     # A large amount has a large error. Weighing it less keeps a few accounts from deciding the fit.
     mean = np.average(y, 0, weights) + 1e-30
     level = np.maximum((x[:, chosen] @ weight + bias) / mean, 1).mean(1)
-    return _non_negative(x, y, weights / np.sqrt(level))
+    chosen, weight, bias = _non_negative(x, y, weights / np.sqrt(level))
+    return common[chosen], weight, bias
 
 
 def _non_negative(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
