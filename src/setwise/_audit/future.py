@@ -1,7 +1,8 @@
 """The columns and links of a database that were written after their rows, and so know what followed a cutoff."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from setwise._audit import snapshots
 from setwise._build.nested.database import DAY, NEVER, Database, at, numbers
 from setwise._build.nested.ranges import Ranges
 from setwise._build.nested.summaries import labels_of
+from setwise._jit import map_threads
 from setwise._schema.nesting import Step, Window
 from setwise._schema.paths import features, has_time, is_usable, place, steps_down, steps_up
 
@@ -20,14 +22,20 @@ _STRAYS = 0.002  # This share of a column's dates may lie after their rows by mi
 _ALL, _LATEST = Window(), Window("rows", 1)
 
 
-def find_future(database: Database, cutoffs: np.ndarray, keep: Collection[str]) -> dict[str, str]:
+def find_future(database: Database, cutoffs: np.ndarray, keep: Collection[str], threads: int = 1) -> dict[str, str]:
     """Return the reason for each ``TABLE.COL`` that knows the future, but for those to ``keep``."""
+
+    def run(test: Callable[..., Iterator[tuple[str, str]]], known: dict[str, str], table: str) -> dict[str, str]:
+        own = dict(known)
+        for column, reason in test(database, table, np.unique(cutoffs), own):
+            if place(table, column) not in keep:
+                own.setdefault(place(table, column), reason)
+        return own
+
     found: dict[str, str] = {}
     for test in (_written_later, _totals):
-        for table in database.frames:
-            for column, reason in test(database, table, np.unique(cutoffs), found):
-                if place(table, column) not in keep:
-                    found.setdefault(place(table, column), reason)
+        for own in map_threads(partial(run, test, found), database.frames, threads):
+            found = found | own
     return found
 
 

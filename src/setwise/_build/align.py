@@ -1,6 +1,5 @@
 """Matching sets and labels that are already in memory to what a model knows."""
 
-from setwise._build.buckets import veiled
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,12 +8,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from setwise._sets import Column, Sets
-from setwise._sources.spelling import dates
-from setwise._sources.names import Finder, is_default
-from setwise._sources.spelling.numbers import TRUTH, canonical, number_text
+from setwise._build.buckets import bucket, veiled
 from setwise._schema.quoting import listed, shown
-from setwise._build.buckets import bucket
+from setwise._sets import Column, Sets
+from setwise._sources.names import Finder, is_default
+from setwise._sources.spelling import dates
+from setwise._sources.spelling.numbers import TRUTH, canonical, number_text
 from setwise.errors import InputError
 
 _BINARY = {word: str(value) for word, value in TRUTH.items()}
@@ -139,18 +138,25 @@ def match_labels(labels: ArrayLike, classes: ArrayLike, *, ignore_case: bool = T
     """
     array = np.asarray(labels)
     distinct, inverse = np.unique(array.astype(str) if array.dtype == object else array, return_inverse=True)
-    known = [_spellings(label, ignore_case) for label in np.asarray(classes).tolist()]
-    levels: list[dict[str, int]] = [{}, {}, {}]
-    for index, spellings in enumerate(known):
-        for level, key in zip(levels, spellings, strict=True):
-            level[key] = -1 if key in level else index
-    found = [
-        next(
-            (level[key] for level, key in zip(levels, _spellings(label, ignore_case), strict=True) if key in level), -1
-        )
-        for label in distinct.tolist()
-    ]
+    levels = _levels(np.asarray(classes).tolist(), ignore_case)
+
+    def match(label: Any) -> int:
+        if str(label) in levels[0]:
+            return levels[0][str(label)]
+        pairs = zip(levels, _spellings(label, ignore_case), strict=True)
+        return next((level[key] for level, key in pairs if key in level), -1)
+
+    found = list(map(match, distinct.tolist()))
     return np.array(found, np.int64)[inverse].reshape(array.shape)
+
+
+def _levels(classes: list[Any], ignore_case: bool) -> list[dict[str, int]]:
+    """Return, for each of the `_spellings`, the class that has it, or -1 if several do."""
+    levels: list[dict[str, int]] = [{}, {}, {}]
+    for index, label in enumerate(classes):
+        for level, key in zip(levels, _spellings(label, ignore_case), strict=True):
+            level[key] = -1 if key in level else index
+    return levels
 
 
 def _spellings(label: Any, ignore_case: bool) -> tuple[str, str, str]:

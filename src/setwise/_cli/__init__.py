@@ -18,6 +18,7 @@ import typer
 import setwise
 from setwise._cli._common import Command
 from setwise._cli._streams import forgiving_streams
+from setwise._process import take_over
 from setwise._signals import terminate_as_interrupt
 from setwise.errors import SetwiseError
 
@@ -37,10 +38,8 @@ def build_app() -> typer.Typer:
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit with its status. Bad input gives one message and status 2."""
     if arguments is None:
-        # The process is ours. Importing torch and Numba makes a million objects that live until the end, and
-        # searching them for cycles, again and again and once more at exit, takes a third of a short command's time.
-        gc.set_threshold(200_000, 20, 20)
-        atexit.register(gc.freeze)
+        take_over()
+        atexit.register(gc.freeze)  # Else every object is searched for cycles once more at exit.
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:

@@ -38,7 +38,9 @@ class Preprocessing:
         """
         for table in tables_of(sample).values():
             check_finite(table)
-        tables = {name: Features.fit(table) for name, table in tables_of(sample).items()}
+        tables = dict(
+            zip(tables_of(sample), map_threads(Features.fit, tables_of(sample).values(), threads), strict=True)
+        )
         if running and all(map(can_run, tables.values())):
             tables = {name: running_features(tables[name], table) for name, table in tables_of(sample).items()}
         parts = map_threads(lambda chunk: summary_of(_views(tables, sample[chunk])).values, chunks(sample), threads)

@@ -36,6 +36,7 @@ from setwise._tasks.registry import TASKS
 from setwise._tasks.regression import Regression
 from setwise._tasks.targets import answers_of, by_id, checked_sample_weights, source_order, target_names, without_strays
 from setwise._tasks.task import ClassWeight
+from setwise._training.control import checked_threads
 from setwise._training.options import Options
 from setwise.errors import InputError, SetwiseWarning, check_word
 
@@ -232,7 +233,8 @@ class _SetEstimator(DataFlags, BaseEstimator):
         flags = given_flags(self)
         if is_table(X):
             flags = dict(with_usual_targets(with_columns(flags, more), getattr(self, "task", None)))
-            return with_boolean_target(read_within(self.budget, X, labelled=y is not None, **flags), self.targets, X)
+            sets = read_within(self.budget, checked_threads(self.threads), X, labelled=y is not None, **flags)
+            return with_boolean_target(sets, self.targets, X)
         sets = as_sets(X)
         warn_of(sets.findings, stacklevel=4)
         if unused := [name for name in flags if name not in ("per_element", "horizon", "keep", "force")]:

@@ -7,8 +7,10 @@ from typing import Any
 from setwise._estimators.fit import Data, Files, fit, with_columns
 from setwise._infer.roles import with_usual_targets
 from setwise._model.summary import FitSummary
+from setwise._process import preload_lightgbm
 from setwise._reading.read import read_sets, read_within
 from setwise._schema.flags import files_beside
+from setwise._training.control import checked_threads
 from setwise._training.options import Options
 from setwise._training.processes import launched_group
 from setwise.errors import InputError
@@ -30,7 +32,8 @@ def fit_files(
     """Read, fit and save. Returns the summary in the one process that writes."""
 
     def read(more: Mapping[str, list[str]]) -> Data:
-        sets = read_within(options.budget, data, **with_usual_targets(with_columns(reading, more), others.get("task")))
+        flags = with_usual_targets(with_columns(reading, more), others.get("task"))
+        sets = read_within(options.budget, checked_threads(others.get("threads")), data, **flags)
         if validation is None or not sets.roles.target:
             return Data(sets)
         try:
@@ -43,6 +46,7 @@ def fit_files(
             raise
         return Data(sets, validation=(held_out, None))
 
+    preload_lightgbm()
     inputs = [data, validation, *files_beside(reading), *files_beside(validation_reading)]
     files = Files(output, report, f"{output}.checkpoint", resume, inputs)
     with launched_group(device) as (processes, place):

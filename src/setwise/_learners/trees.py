@@ -51,9 +51,7 @@ class TreesLearner(StatisticsLearner):
             return ForestLearner().seconds(None, problem, n_train)
         rows, columns = problem.sampled_units(n_train), min(n_screened(problem), _MOST_COLUMNS)
         tree = (
-            1e-4
-            + settings["feature_fraction"] * columns * (1.3e-9 * rows + 5e-7 * settings["num_leaves"])
-            + 3e-8 * rows
+            1e-4 + settings["feature_fraction"] * columns * (2e-9 * rows + 8e-7 * settings["num_leaves"]) + 3e-8 * rows
         )
         growing = 3e-8 * rows * columns + settings["rounds"] * _trees_per_round(problem.task) * tree
         growing *= 1.5 if settings.get("variant") == "hurdle" else 1

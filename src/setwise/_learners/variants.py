@@ -1,8 +1,9 @@
-"""Other ways to boost a forecast. None is best everywhere, so each is a candidate, and held-out scores choose.
+"""Other ways to boost trees. None is best everywhere, so each is a candidate, and held-out scores choose.
 
 offset   A label's trees start from a linear model of the outcome's past values.
 recent   A set's weight halves with each quarter of the training period.
 rates    An amount's trees multiply their start, under Poisson's loss.
+capped   An amount's trees have no start, and so never expect more of a set than training has seen.
 hurdle   One model says whether an amount is zero, and another how large it is if not.
 """
 
@@ -24,21 +25,23 @@ from setwise._tasks.regression import Regression
 from setwise._training.problem import Problem, Split
 
 _HALVINGS = 4
+_SHARPNESS_FOR_MEDIAN = 4.0
 _OFTEN, _LEAST_POSITIVE = 0.25, 50
 
 
 def variants_for(problem: Problem) -> list[str]:
-    """Return the variants that suit a problem. Only forecasts have any."""
-    if problem.timeline is None or problem.training.source.sets.cutoffs is None:
-        return []
+    """Return the variants that suit a problem. All but the hurdle are for forecasts."""
     task, y = problem.task, problem.training.truth.y
-    found = ["recent"]
-    if task.labels and len(past_statistics(problem)):
-        found.append("offset")
-    if isinstance(task, Regression) and task.n_outputs == 1 and task.never_negative[0] and task.metric != "mae":
-        found += [] if task.loss.logarithmic else ["rates"]
-        found += ["hurdle"] if (y == 0).mean() >= _OFTEN and np.count_nonzero(y) >= _LEAST_POSITIVE else []
-    return found
+    is_forecast = problem.timeline is not None and problem.training.source.sets.cutoffs is not None
+    is_quantity = isinstance(task, Regression) and task.n_outputs == 1 and task.never_negative[0]
+    suits = {
+        "recent": is_forecast,
+        "offset": is_forecast and task.labels and len(past_statistics(problem)),
+        "rates": is_forecast and is_quantity and task.metric != "mae" and not task.loss.logarithmic,
+        "capped": is_forecast and is_quantity and task.metric != "mae",
+        "hurdle": is_quantity and (y == 0).mean() >= _OFTEN and np.count_nonzero(y) >= _LEAST_POSITIVE,
+    }
+    return [name for name in suits if suits[name]]
 
 
 def boosting_of(variant: str | None, split: Split, table: Table) -> "Boosting | HurdleBoosting":
@@ -50,8 +53,9 @@ def boosting_of(variant: str | None, split: Split, table: Table) -> "Boosting | 
         past = np.nan_to_num(table.x[:, columns]).astype(np.float64)
         return Boosting(task, table, Start(columns, *calibrated_ridge(task, past, table.y, table.weights)))
     if variant == "rates":
-        task = replace(task, metric="poisson")
-        return Boosting(task, table, helpful_start(problem, task, table.x, table.y, table.weights, most_left=1))
+        return _rates(problem, table)
+    if variant == "capped":
+        return Boosting(task, table)
     if variant == "recent" and problem.timeline:
         times = problem.timeline.times[split.summarised_train]
         weights = table.weights * 0.5 ** (_HALVINGS * (times.max() - times) / (np.ptp(times) or 1))
@@ -60,24 +64,45 @@ def boosting_of(variant: str | None, split: Split, table: Table) -> "Boosting | 
     return Boosting(task, table, start)
 
 
-@record("hurdle", "chance amount")
+def _rates(problem: Problem, table: Table) -> Boosting:
+    """Weigh large accounts more than Poisson's loss does. Else one may take on a factor that was fitted to small ones."""
+    counts = replace(problem.task, metric="poisson")
+    start = helpful_start(problem, counts, table.x, table.y, table.weights, most_left=1)
+    if start is not None and not problem.task.loss.logarithmic:
+        levels = np.exp(start(table.x)[:, 0]) / np.average(table.y[:, 0], weights=table.weights)
+        weights = table.weights * np.sqrt(np.maximum(levels, 1))
+        table = replace(table, weights=weights / weights.mean())
+    return Boosting(counts, table, start)
+
+
+@record("hurdle", "chance amount sharpness")
 @dataclass(frozen=True, eq=False)
 class Hurdle(Member):
-    """The logit of the ``chance`` that the target is not zero, and its expected ``amount`` if so."""
+    """The logit of the ``chance`` that the target is not zero, and its ``amount`` if so.
+
+    A ``sharpness`` of one gives the mean. A greater one is near the median, which is zero below even odds.
+    """
 
     chance: Trees
     amount: Trees
+    sharpness: float
 
     def outputs(self, view: View) -> Array:
-        return sigmoid(self.chance.outputs(view)) * self.amount.outputs(view)
+        return self.joined(self.chance.outputs(view), self.amount.outputs(view))
+
+    def joined(self, logits: Array, amounts: Array) -> Array:
+        return sigmoid(logits * self.sharpness) * amounts
 
 
 class HurdleBoosting:
     def __init__(self, problem: Problem, table: Table) -> None:
-        is_positive, counts = table.y[:, 0] > 0, replace(problem.task, metric="poisson")
+        is_positive, task = table.y[:, 0] > 0, problem.task
         self._chance = Boosting(Multilabel("log_loss", 1), replace(table, y=is_positive[:, None] * 1.0))
         some = replace(table, **{name: getattr(table, name)[is_positive] for name in ("x", "rows", "y", "weights")})
-        self._amount = Boosting(counts, some, helpful_start(problem, counts, some.x, some.y, some.weights))
+        if task.metric == "mae":
+            self._amount, self._sharpness = Boosting(task, some), _SHARPNESS_FOR_MEDIAN
+        else:
+            self._amount, self._sharpness = _rates(problem, some), 1.0
 
     def step(self) -> None:
         self._chance.step()
@@ -86,4 +111,5 @@ class HurdleBoosting:
     def stage(self) -> tuple[Hurdle, np.ndarray]:
         chance, logits = self._chance.stage()
         amount, amounts = self._amount.stage()
-        return Hurdle(chance, amount), sigmoid(logits) * amounts
+        member = Hurdle(chance, amount, self._sharpness)
+        return member, member.joined(logits, amounts)

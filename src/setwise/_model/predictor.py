@@ -197,7 +197,7 @@ class Predictor:
     def _as_sets(self, given: Any, reading: dict[str, Any], **defaults: Any) -> Sets:
         no_records = isinstance(given, list) and not given and bool(reading)
         if (is_table(given) or no_records) and (self.roles.set or "set" in reading):
-            return read_within(None, given, like=self, **defaults | reading)
+            return read_within(None, 1, given, like=self, **defaults | reading)
         if unused := [name for name in reading if name != "force"]:
             raise InputError(
                 f"{', '.join(unused)} applies to reading a table, and these are sets already. Leave it out."

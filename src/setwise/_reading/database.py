@@ -27,18 +27,20 @@ _USUAL_BUDGET = 90.0
 _LAYOUT = ("date_format", "decimal_comma", "encoding", "separator", "header", "skip_rows")
 
 
-def read_database(source: Any, flags: Any, stored: Schema | None, budget: float | None = None) -> Sets:
+def read_database(
+    source: Any, flags: Any, stored: Schema | None, budget: float | None = None, threads: int = 1
+) -> Sets:
     """Return the nested sets of a database. ``budget`` is that of the fit, in seconds."""
     reading = reading_of(flags, stored)
     with reading.cleanup:
         if stored is None:
-            sets = _read_first(source, flags, budget, reading)
+            sets = _read_first(source, flags, budget, threads, reading)
         else:
             sets = _read_again(source, flags, stored, reading)
     return sets._with(findings=tuple(reading.findings))
 
 
-def _read_first(source: Any, flags: Any, budget: float | None, reading: Reading) -> Sets:
+def _read_first(source: Any, flags: Any, budget: float | None, threads: int, reading: Reading) -> Sets:
     catalogue = open_database(source, reading)
     if not flags.entity:
         tables = listed(list(catalogue.tables), 30)
@@ -47,8 +49,9 @@ def _read_first(source: Any, flags: Any, budget: float | None, reading: Reading)
     reading.cleanup.close()  # A server need not keep its transaction open during the work below.
     asked = first_asked(opened, flags, reading)
     effort = float(np.clip(budget / _USUAL_BUDGET, 0.1, 4)) if budget else 1.0
-    database, subjects, past = nested(opened, audited(opened, asked, flags, reading), asked, flags, effort)
-    return nested_sets(with_profiles(opened, database), subjects, past, asked.roles, **asked.fields())
+    database = audited(opened, asked, flags, reading, threads)
+    database, subjects, past = nested(opened, database, asked, flags, effort, threads)
+    return nested_sets(with_profiles(opened, database), subjects, past, asked.roles, threads, **asked.fields())
 
 
 def _read_again(source: Any, flags: Any, stored: Schema, reading: Reading) -> Sets:

@@ -132,7 +132,7 @@ def with_known_targets(
     return asked.labelled(reading.findings)
 
 
-def audited(opened: Opened, asked: WantedSets, flags: Any, reading: Reading) -> Database:
+def audited(opened: Opened, asked: WantedSets, flags: Any, reading: Reading, threads: int = 1) -> Database:
     """Leave out the columns that know the future, and the entity's columns that are no features."""
     database = opened.database
     schema, left_out = database.schema, dict(database.schema.left_out)
@@ -145,7 +145,7 @@ def audited(opened: Opened, asked: WantedSets, flags: Any, reading: Reading) -> 
         ]
         left_out |= {place(schema.entity, name): "is the target, or has another role" for name in own}
     database = database.under(replace(schema, left_out=left_out))
-    future = {} if asked.cutoffs is None else find_future(database, asked.cutoffs, schema.keep)
+    future = {} if asked.cutoffs is None else find_future(database, asked.cutoffs, schema.keep, threads)
     for column, reason in future.items():
         reading.findings.add("knows_the_future", column, reason=reason)
     if asked.cutoffs is None and any(has_time(schema, table) for table in schema.tables):

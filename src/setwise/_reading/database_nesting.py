@@ -31,7 +31,7 @@ _MOST_PAST_CLASSES = 6
 
 
 def nested(
-    opened: Opened, database: Database, asked: WantedSets, flags: Any, effort: float
+    opened: Opened, database: Database, asked: WantedSets, flags: Any, effort: float, threads: int
 ) -> tuple[Database, Subjects, np.ndarray]:
     """Return the database under a schema with its `Nesting`, the sets' rows, and their past outcomes."""
     schema, target = database.schema, asked.target
@@ -45,7 +45,8 @@ def nested(
 
     candidates = Candidates(database, last_cutoff)
     first = residuals_of(target) if asked.roles.event else target.reshape(len(target), -1)[:, 0]
-    blocks = choose_blocks(database, candidates, subjects, first, past, int(_MOST_COLUMNS * effort**0.5), effort)
+    most_columns = int(_MOST_COLUMNS * effort**0.5)
+    blocks = choose_blocks(database, candidates, subjects, first, past, most_columns, effort, threads)
     if not blocks and not pasts:
         raise InputError(f"There is nothing to learn from: {shown(schema.entity)} has no columns or linked tables.")
     namer = Namer(schema, unit, opened.dated)

@@ -56,15 +56,16 @@ def read_sets(source: Any, *, like: Any = None, **flags: Any) -> Sets:
         >>> sets.ids.tolist(), sets.sizes.tolist(), sets.target.tolist()
         (['a', 'b'], [2, 1], [1, 0])
     """
-    return read_within(None, source, like=like, **flags)
+    return read_within(None, 1, source, like=like, **flags)
 
 
 def read_within(
-    budget: float | None, source: Any, /, *, like: Any = None, labelled: bool = False, **flags: Any
+    budget: float | None, threads: int, source: Any, /, *, like: Any = None, labelled: bool = False, **flags: Any
 ) -> Sets:
     """`read_sets` for a fit, whose budget bounds how many summaries of a database are tried and kept.
 
-    ``labelled`` says that the caller has a target for every id, which names them as a table of targets would.
+    They are made on so many ``threads``. ``labelled`` says that the caller has a target for every id, which names them
+    as a table of targets would.
     """
     limits.check_not_forked()
     _SIGNATURE.bind(source, **flags)  # It names a keyword that does not exist.
@@ -72,7 +73,7 @@ def read_within(
     if asks_for_database(source, given, stored):
         from setwise._reading.database import read_database
 
-        sets = read_database(source, given, stored, budget)
+        sets = read_database(source, given, stored, budget, threads)
     else:
         sets = _read_elements(source, given, stored, labelled)
     warn_of(sets.findings, stacklevel=3)

@@ -11,6 +11,7 @@ from setwise._columns.preprocessing import chunks, tables_of
 from setwise._explain.facts import Wording, facts_of
 from setwise._explain.tables import taken_apart
 from setwise._explain.usual import Usual
+from setwise._jit import map_threads
 from setwise._learners.learner import Trained
 from setwise._model.how_trained import HowTrained
 from setwise._model.model import Model
@@ -67,7 +68,8 @@ def model_of(found: Search, schema: Schema, how: HowTrained, jobs: Sequence[tupl
         _spreads=calibration.spreads if calibration else (),
         _how_trained=replace(how, last_cutoff=None if sets.cutoffs is None else float(sets.cutoffs.max())),
     )
-    return Fit(replace(model, _usual=_usual(model, _sample(sets))), found, predicted, decided, jobs, calibration)
+    usual = _usual(model, _sample(sets), found.problem.training.source.threads)
+    return Fit(replace(model, _usual=usual), found, predicted, decided, jobs, calibration)
 
 
 def _profiles(sets: Sets) -> dict[str, TableProfile]:
@@ -83,11 +85,13 @@ def _sample(sets: Sets) -> Sets:
     return sets[chosen if sets.cutoffs is None else chosen[np.argsort(sets.cutoffs[chosen], kind="stable")]]
 
 
-def _usual(model: Model, sample: Sets) -> Usual | None:
+def _usual(model: Model, sample: Sets, threads: int) -> Usual | None:
     preprocessing = model._preprocessing
     if model.roles.per_element:
         return None
     parts = [sample[chunk] for chunk in chunks(sample)]
-    predicted = np.concatenate([model._predicted(part, preprocessing.view(part)) for part in parts])
+    predicted = np.concatenate(
+        map_threads(lambda part: model._predicted(part, preprocessing.view(part)), parts, threads)
+    )
     tables = taken_apart(preprocessing, sample)
     return Usual.fit(facts_of(preprocessing, tables), tables, predicted, Wording(preprocessing, model.schema))

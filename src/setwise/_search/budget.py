@@ -16,8 +16,8 @@ from setwise._sources.limits import memory_limit
 from setwise._training.options import Options
 from setwise._training.problem import Problem
 
-# The work that two cores do in a second. Workers must start, and the last job of a wave runs alone.
-_CORES = 1.5
+# The work that two cores do in a second. Busy cores slow each other, and the last job of a wave runs alone.
+_CORES = 1.2
 _DEFAULT_WORK = 2 * DEFAULT_BUDGET
 # Seconds to start, to score and to save, whatever the data.
 _STARTING = 4.5
@@ -29,7 +29,7 @@ _A_STATISTIC = 1e-7
 # The final fits may take this share of what fixed costs leave, and their statistics this share of the memory.
 _FINAL_SHARE, _MEMORY_SHARE = 0.5, 0.3
 # However little is left, the search plans for this share of the budget.
-_LEAST_SHARE = 0.25
+_LEAST_SHARE = 0.3
 
 
 def within_budget(problem: Problem, options: Options) -> Problem:

@@ -24,4 +24,4 @@ DEFAULT_BUDGET = 90.0
 
 # A database's sets come summarised, which leaves the other learners little to find. A budget above the default asks
 # for them too. These are learners and variants of trees, in the order in which a small budget admits them.
-FOR_DATABASES = ("linear", "trees", "rates", "periodic", "cuts", "recent", "hurdle", "offset")
+FOR_DATABASES = ("linear", "trees", "rates", "capped", "periodic", "cuts", "recent", "hurdle", "offset")

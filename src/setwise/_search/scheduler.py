@@ -80,7 +80,8 @@ class Scheduler:
         """Return jobs that train the chosen candidates on every set, the latest too, up to their chosen stages."""
         chosen = [self.current(name)[0].stopped_at(choice.stage[name]) for name in choice.shares]
         is_forward = self.problem.timeline is not None
-        return [Job(each, EVERYTHING) for each in chosen if is_forward or LEARNERS[each.learner].takes_all]
+        jobs = [Job(each, EVERYTHING) for each in chosen if is_forward or LEARNERS[each.learner].takes_all]
+        return sorted(jobs, key=self.seconds, reverse=True)
 
     def seconds(self, job: Job) -> float:
         """Return a job's modelled time, given how much of it the candidate needed while it was screened."""

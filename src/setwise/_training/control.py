@@ -48,10 +48,9 @@ def controlled(
     scheduler: str | None = None,
 ) -> Iterator[Control]:
     """Set threads, a progress bar and a gentle Ctrl-C for the duration of the block, and then restore them all."""
-    check_count("threads", threads)
     if time_limit is not None and not time_limit >= 0:
         raise InputError(f"time_limit must be a number of seconds, 0 or more, got {time_limit!r}.")
-    control = Control(checked_device(device), threads or _usual_threads(), processes or ProcessGroup())
+    control = Control(checked_device(device), checked_threads(threads), processes or ProcessGroup())
     if scheduler is not None and (control.device != "cpu" or control.processes.size > 1):
         raise InputError("A scheduler runs jobs on its workers' cores. Use it without --device and without torchrun.")
     control.scheduler = scheduler
@@ -79,6 +78,11 @@ def checked_device(name: object) -> str:
                 "Use 'cpu', or 'cuda' with a GPU and a CUDA build."
             ) from error
     return str(name)
+
+
+def checked_threads(threads: int | None) -> int:
+    check_count("threads", threads)
+    return threads or _usual_threads()
 
 
 def _usual_threads() -> int:

@@ -1,5 +1,6 @@
 """`Database`: typed tables in memory, with each row's time and the row that each link leads to."""
 
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,6 +18,7 @@ from setwise._sources.spelling import dates
 ALWAYS, NEVER = -np.inf, np.inf  # The time of a row that has none, and of one whose dated owner is not there.
 DAY = 86_400.0
 _MOST_KEPT_ROWS = 20_000_000
+_REACHING = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,10 +113,11 @@ class Database:
     def reach(self, chain: Sequence[Step]) -> Reach:
         """Follow a chain of downward steps back from its end. The time of the row at its start is not counted."""
         key = tuple(replace(step, move=DOWN) for step in chain)
-        self._reaches[key] = self._reaches.pop(key) if key in self._reaches else self._follow(key)
-        while len(self._reaches) > 1 and sum(len(each.owners) for each in self._reaches.values()) > _MOST_KEPT_ROWS:
-            del self._reaches[next(iter(self._reaches))]  # The one that was used longest ago.
-        return self._reaches[key]
+        with _REACHING:
+            self._reaches[key] = reach = self._reaches.pop(key) if key in self._reaches else self._follow(key)
+            while len(self._reaches) > 1 and sum(len(each.owners) for each in self._reaches.values()) > _MOST_KEPT_ROWS:
+                del self._reaches[next(iter(self._reaches))]  # The one that was used longest ago.
+        return reach
 
     def _follow(self, chain: Sequence[Step]) -> Reach:
         owners, times = self.parents(chain[-1]), self.event_times(chain[-1].table)

@@ -1,7 +1,8 @@
 """Building the `Sets` that a `Nesting` describes."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from setwise._build.nested.database import DAY, NEVER, Database, at
 from setwise._build.nested.names import Namer
 from setwise._build.nested.ranges import Ranges
 from setwise._build.nested.summaries import Subjects, is_seen, summarise
+from setwise._jit import map_threads
 from setwise._schema.columns import Column, Roles
 from setwise._schema.nesting import Block, Nesting, Recent, Window
 from setwise._sets import Rows, Sets, offsets_from_sizes
@@ -30,7 +32,9 @@ def subjects_of(database: Database, nesting: Nesting, rows: np.ndarray, cutoffs:
     return Subjects(entity, rows, cutoffs, nesting.unit, DAY if nesting.dated else 1.0)
 
 
-def nested_sets(database: Database, subjects: Subjects, past: np.ndarray, roles: Roles, **fields: Any) -> Sets:
+def nested_sets(
+    database: Database, subjects: Subjects, past: np.ndarray, roles: Roles, threads: int = 1, **fields: Any
+) -> Sets:
     """Return the sets of the schema's nesting. ``past`` has its columns of earlier outcomes.
 
     ``fields`` are the attributes of `Sets` with an entry a set.
@@ -39,9 +43,9 @@ def nested_sets(database: Database, subjects: Subjects, past: np.ndarray, roles:
     namer = Namer(database.schema, nesting.unit, nesting.dated)
     leading = [(cells, Column(name)) for name, cells in zip(nesting.past, past.T, strict=True)]
     leading += calendar(subjects, nesting)
-    values, columns = _stacked(database, subjects, nesting.blocks, namer, leading)
+    values, columns = _stacked(database, subjects, nesting.blocks, namer, threads, leading)
     tables = {
-        name: _recent(database, subjects, recent, namer, Roles(set=roles.set), fields["ids"])
+        name: _recent(database, subjects, recent, namer, Roles(set=roles.set), fields["ids"], threads)
         for name, recent in nesting.recent.items()
     }
     stored = Rows(values, row_numbers=at(database.frames[subjects.table][ROW].to_numpy(), subjects.rows, -1))
@@ -67,21 +71,27 @@ def calendar(subjects: Subjects, nesting: Nesting) -> list[Made]:
 
 
 def _stacked(
-    database: Database, subjects: Subjects, blocks: Sequence[Block], namer: Namer, leading: Sequence[Made] = ()
+    database: Database,
+    subjects: Subjects,
+    blocks: Sequence[Block],
+    namer: Namer,
+    threads: int,
+    leading: Sequence[Made] = (),
 ) -> tuple[np.ndarray, tuple[Column, ...]]:
-    def made() -> Iterator[Made]:
-        yield from leading
-        for block in blocks:
-            for summary, (cells, column) in zip(block.summaries, summarise(database, subjects, block), strict=True):
-                yield cells, replace(column, name=namer.summary(block, summary))
-
-    width = len(leading) + sum(len(block.summaries) for block in blocks)
-    by_column = np.empty((width, len(subjects.rows)), np.float64 if database.nesting.is_wide else np.float32)
-    columns = []
-    for index, (cells, column) in enumerate(made()):
+    firsts = np.cumsum([len(leading), *(len(block.summaries) for block in blocks)])
+    by_column = np.empty((firsts[-1], len(subjects.rows)), np.float64 if database.nesting.is_wide else np.float32)
+    for index, (cells, _) in enumerate(leading):
         by_column[index] = cells
-        columns.append(column)
-    return np.ascontiguousarray(by_column.T), _distinct(columns)
+
+    def fill(place: int) -> list[Column]:
+        block, columns = blocks[place], []
+        for index, (cells, column) in enumerate(summarise(database, subjects, block)):
+            by_column[firsts[place] + index] = cells
+            columns.append(replace(column, name=namer.summary(block, block.summaries[index])))
+        return columns
+
+    of_blocks = map_threads(fill, range(len(blocks)), threads)
+    return np.ascontiguousarray(by_column.T), _distinct(chain((column for _, column in leading), *of_blocks))
 
 
 def _distinct(columns: Iterable[Column]) -> tuple[Column, ...]:
@@ -96,7 +106,7 @@ def _distinct(columns: Iterable[Column]) -> tuple[Column, ...]:
 
 
 def _recent(
-    database: Database, subjects: Subjects, recent: Recent, namer: Namer, roles: Roles, ids: np.ndarray
+    database: Database, subjects: Subjects, recent: Recent, namer: Namer, roles: Roles, ids: np.ndarray, threads: int
 ) -> Sets:
     ranges = Ranges(database.reach([recent.step]), subjects.rows, subjects.cutoffs, subjects.unit)
     firsts = ranges.firsts(Window("rows", RECENT_ROWS))
@@ -106,6 +116,6 @@ def _recent(
     starts = offsets_from_sizes(sizes)[:-1]
     rows = ranges.rows[np.repeat(firsts - starts, sizes) + np.arange(sizes.sum())]
     each = replace(subjects, table=recent.step.table, rows=rows, cutoffs=np.repeat(subjects.cutoffs, sizes))
-    values, columns = _stacked(database, each, recent.blocks, namer)
+    values, columns = _stacked(database, each, recent.blocks, namer, threads)
     stored = Rows(values, row_numbers=database.frames[each.table][ROW].to_numpy()[rows])
     return Sets._over(stored, starts, sizes, columns=columns, roles=roles, ids=ids)

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from setwise._arrays.additive import additive_fit
 from setwise._build.nested.database import Database
 from setwise._build.nested.summaries import Subjects, summarise
 from setwise._infer.database.candidates import Candidates
+from setwise._jit import map_threads
 from setwise._schema.nesting import DOWN, Block
 
 _FEWEST_SETS = 300  # With fewer, held-out scores are too noisy to choose by.
@@ -22,7 +25,7 @@ _SHARE_THAT_STAYS = 0.02
 _SETTINGS = {
     **{"learning_rate": 0.1, "num_leaves": 12, "min_data_in_leaf": 20, "feature_fraction": 0.2, "lambda_l2": 5},
     **{"max_bin": 31, "bin_construct_sample_cnt": 4_000, "force_col_wise": True, "deterministic": True},
-    **{"num_threads": 1, "verbose": -1, "seed": 0, "early_stopping_round": 20},
+    **{"verbose": -1, "seed": 0, "early_stopping_round": 20},
 }
 
 
@@ -44,6 +47,7 @@ def choose_blocks(
     past: np.ndarray,
     most_columns: int,
     effort: float = 1.0,
+    threads: int = 1,
 ) -> list[Block]:
     """Return the entity's own row and the blocks that help, the most useful first, with their best summaries.
 
@@ -61,8 +65,8 @@ def choose_blocks(
     for _ in range(_MOST_ROUNDS if effort >= 0.5 else 1):
         batch = _first_columns(waiting, _ROUND_COLUMNS)
         waiting = waiting[len(batch) :]
-        tried = kept + [_made(database, sample, block) for block in batch]
-        tried = _scored(tried, past[chosen], y[chosen], len(training), settings)
+        tried = kept + map_threads(partial(_made, database, sample), batch, threads)
+        tried = _scored(tried, past[chosen], y[chosen], len(training), settings, threads)
         if settings["objective"] == "l2" and target.min() >= 0:
             tried = _with_additive_gains(tried, target[training], candidates.before is not None)
         kept = _best([each for each in tried if _stays(each)], most_columns)
@@ -112,18 +116,18 @@ def _made(database: Database, sample: Subjects, block: Block) -> Tried:
 
 
 def _scored(
-    tried: list[Tried], past: np.ndarray, y: np.ndarray, n_training: int, settings: dict[str, object]
+    tried: list[Tried], past: np.ndarray, y: np.ndarray, n_training: int, settings: dict[str, object], threads: int
 ) -> list[Tried]:
     import lightgbm
 
     x = np.hstack([*(each.cells for each in tried), past])
-    parameters = _SETTINGS | settings
+    parameters = _SETTINGS | settings | {"num_threads": threads}
     training = lightgbm.Dataset(x[:n_training], y[:n_training], params=parameters)
     held_out, truth = x[n_training:], y[n_training:]
     trees = lightgbm.train(parameters, training, 150, valid_sets=[training.create_valid(held_out, truth)])
     gains = trees.feature_importance("gain", iteration=-1)
     gains = gains / max(gains.sum(), 1e-300)
-    losses = _losses(lambda rows: np.asarray(trees.predict(rows, num_threads=1)), truth, str(settings["objective"]))
+    losses = _losses(partial(trees.predict, num_threads=threads), truth, str(settings["objective"]))
     usual, order = losses(held_out), np.random.default_rng(0).permutation(len(truth))
     scored, first = [], 0
     for each in tried:
@@ -153,7 +157,7 @@ def _with_additive_gains(tried: list[Tried], target: np.ndarray, timed: bool) ->
     return [replace(each, gains=own) for each, own in zip(tried, np.split(gains, ends[:-1]), strict=True)]
 
 
-def _losses(predict: Callable[..., np.ndarray], y: np.ndarray, objective: str) -> Callable[[np.ndarray], np.ndarray]:
+def _losses(predict: Callable[..., Any], y: np.ndarray, objective: str) -> Callable[[np.ndarray], np.ndarray]:
     def losses(rows: np.ndarray) -> np.ndarray:
         predicted = predict(rows)
         if objective == "l2":

@@ -1,6 +1,5 @@
 """What runs in a worker. It imports little, so that a new process soon ignores signals."""
 
-import gc
 import os
 import shutil
 import signal
@@ -11,6 +10,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
+
+from setwise._process import preload_lightgbm, take_over
 
 Tell = Callable[[str, Any], None]
 _pool: Connection
@@ -54,7 +55,8 @@ def start_process(pool: Connection, folder: str) -> None:
     global _pool, _control
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
-    gc.set_threshold(200_000, 20, 20)  # torch and Numba leave a million lasting objects, which are slow to search.
+    take_over()
+    preload_lightgbm()
     os.dup2(2, 1)  # Standard output belongs to the pool's process.
     from setwise._training.control import Control
 
