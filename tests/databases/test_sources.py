@@ -50,6 +50,27 @@ def test_every_kind_of_source_gives_the_same_sets(store, tmp_path):
     assert_same_sets(read(STORES[store](tmp_path), **question), read(SHOP, **question))
 
 
+WITH_A_NEW_TABLE = {
+    "parquet": lambda tables, path: as_folder(tables, path / "shop"),
+    "csv": lambda tables, path: as_folder(tables, path / "shop", "csv"),
+    "polars": lambda tables, path: tables,
+    "pandas": lambda tables, path: {name: table.to_pandas() for name, table in tables.items()},
+    "workbook": lambda tables, path: as_workbook(tables, path / "shop.xlsx"),
+    "delta": as_delta,
+    "duckdb": lambda tables, path: as_duckdb(tables, path / "shop.duckdb"),
+    "url": lambda tables, path: as_sql(tables, f"sqlite:///{path}/shop.db"),
+}
+
+
+@pytest.mark.parametrize("store", WITH_A_NEW_TABLE)
+def test_a_table_without_rows_changes_nothing(store, tmp_path):
+    returns = SHOP["orders"].select("order_id", "date", refund="amount").with_row_index("return_id").clear()
+    returns = returns.cast({"return_id": pl.Int64})
+    sets, expected = read(WITH_A_NEW_TABLE[store](SHOP | {"returns": returns}, tmp_path), **CHURN), read(SHOP, **CHURN)
+    assert sets.ids.tolist() == expected.ids.tolist() and sets.target.tolist() == expected.target.tolist()
+    assert sets.columns == expected.columns
+
+
 def test_a_folder_sqlite_duckdb_and_postgresql_give_one_model_which_holds_no_password(tmp_path, postgres, cli):
     as_sql(SHUFFLED, f"sqlite:///{tmp_path}/shop.db")
     sources = [as_folder(SHOP, tmp_path / "shop"), tmp_path / "shop.db", as_duckdb(SHUFFLED, tmp_path / "shop.duckdb")]

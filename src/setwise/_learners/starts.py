@@ -22,6 +22,7 @@ _MOST_TERMS, _MOST_ROWS = 5, 30_000
 _LEAST_GAIN = 0.02
 # The logarithm of a start is taken no lower than at this share of the mean target.
 _FLOOR = 0.05
+# The share of a constant's loss that a start may leave.
 _MOST_LEFT = 0.6
 
 
@@ -40,10 +41,8 @@ class Start:
         return out if self.floor is None else np.log(np.where(out > self.floor, out, self.floor))
 
 
-def helpful_start(
-    problem: Problem, task: Task, x: np.ndarray, y: np.ndarray, weights: np.ndarray, most_left: float = _MOST_LEFT
-) -> Start | None:
-    """Return a start for an amount, if one leaves less than this share of a constant's loss."""
+def helpful_start(problem: Problem, task: Task, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Start | None:
+    """Return a start for an amount, if it clearly beats a constant. For a forecast, any gain is enough."""
     if not task.is_amount or problem.per_element:
         return None
     columns, step = growing_statistics(problem), len(y) // _MOST_ROWS + 1
@@ -55,10 +54,12 @@ def helpful_start(
     floor = _FLOOR * np.average(y, 0, weights) + 1e-30 if task.loss.logarithmic else None
     fitted = totals[:, chosen] @ weight + bias
     fitted = task.link(fitted) if floor is None else np.maximum(fitted, floor)
-    constant = np.broadcast_to(task.constant(y, weights), y.shape)
-    left = task.losses(fitted, y) @ weights / (task.losses(constant, y) @ weights + 1e-300)
+    # Where most sets are zero, a good mean is a poor median. A forecast's trees soon mend that.
+    judge = replace(task, metric="rmse") if is_forecast and task.metric == "mae" else task
+    constant = np.broadcast_to(judge.constant(y, weights), y.shape)
+    left = judge.losses(fitted, y) @ weights / (judge.losses(constant, y) @ weights + 1e-300)
     left /= (1 - len(chosen) / len(y)) ** 2  # Generalised cross-validation.
-    return Start(columns[chosen], weight, bias, floor) if left < most_left else None
+    return Start(columns[chosen], weight, bias, floor) if left < (1 if is_forecast else _MOST_LEFT) else None
 
 
 def _sparse_fit(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -25,7 +25,6 @@ from setwise._tasks.regression import Regression
 from setwise._training.problem import Problem, Split
 
 _HALVINGS = 4
-_SHARPNESS_FOR_MEDIAN = 4.0
 _OFTEN, _LEAST_POSITIVE = 0.25, 50
 
 
@@ -38,7 +37,7 @@ def variants_for(problem: Problem) -> list[str]:
         "recent": is_forecast,
         "offset": is_forecast and task.labels and len(past_statistics(problem)),
         "rates": is_forecast and is_quantity and task.metric != "mae" and not task.loss.logarithmic,
-        "capped": is_forecast and is_quantity and task.metric != "mae",
+        "capped": is_forecast and task.is_amount,
         "hurdle": is_quantity and (y == 0).mean() >= _OFTEN and np.count_nonzero(y) >= _LEAST_POSITIVE,
     }
     return [name for name in suits if suits[name]]
@@ -65,44 +64,40 @@ def boosting_of(variant: str | None, split: Split, table: Table) -> "Boosting | 
 
 
 def _rates(problem: Problem, table: Table) -> Boosting:
-    """Weigh large accounts more than Poisson's loss does. Else one may take on a factor that was fitted to small ones."""
+    """Weigh large accounts more than Poisson's loss does, lest one take on a factor that was fitted to small ones."""
     counts = replace(problem.task, metric="poisson")
-    start = helpful_start(problem, counts, table.x, table.y, table.weights, most_left=1)
-    if start is not None and not problem.task.loss.logarithmic:
+    start = helpful_start(problem, counts, table.x, table.y, table.weights)
+    if start is not None:
         levels = np.exp(start(table.x)[:, 0]) / np.average(table.y[:, 0], weights=table.weights)
         weights = table.weights * np.sqrt(np.maximum(levels, 1))
         table = replace(table, weights=weights / weights.mean())
     return Boosting(counts, table, start)
 
 
-@record("hurdle", "chance amount sharpness")
+@record("hurdle", "chance amount is_median")
 @dataclass(frozen=True, eq=False)
 class Hurdle(Member):
-    """The logit of the ``chance`` that the target is not zero, and its ``amount`` if so.
-
-    A ``sharpness`` of one gives the mean. A greater one is near the median, which is zero below even odds.
-    """
+    """The logit of the ``chance`` that the target is not zero, and its mean or median ``amount`` if so."""
 
     chance: Trees
     amount: Trees
-    sharpness: float
+    is_median: bool
 
     def outputs(self, view: View) -> Array:
         return self.joined(self.chance.outputs(view), self.amount.outputs(view))
 
     def joined(self, logits: Array, amounts: Array) -> Array:
-        return sigmoid(logits * self.sharpness) * amounts
+        """The median is zero up to even odds, and rises soon after. A steep sigmoid stands for that step."""
+        return sigmoid(4 * logits - 1 if self.is_median else logits) * amounts
 
 
 class HurdleBoosting:
     def __init__(self, problem: Problem, table: Table) -> None:
-        is_positive, task = table.y[:, 0] > 0, problem.task
+        is_positive, self._is_median = table.y[:, 0] > 0, problem.task.metric == "mae"
         self._chance = Boosting(Multilabel("log_loss", 1), replace(table, y=is_positive[:, None] * 1.0))
         some = replace(table, **{name: getattr(table, name)[is_positive] for name in ("x", "rows", "y", "weights")})
-        if task.metric == "mae":
-            self._amount, self._sharpness = Boosting(task, some), _SHARPNESS_FOR_MEDIAN
-        else:
-            self._amount, self._sharpness = _rates(problem, some), 1.0
+        task = problem.task if self._is_median else replace(problem.task, metric="poisson")
+        self._amount = Boosting(task, some, helpful_start(problem, task, some.x, some.y, some.weights))
 
     def step(self) -> None:
         self._chance.step()
@@ -111,5 +106,5 @@ class HurdleBoosting:
     def stage(self) -> tuple[Hurdle, np.ndarray]:
         chance, logits = self._chance.stage()
         amount, amounts = self._amount.stage()
-        member = Hurdle(chance, amount, self._sharpness)
+        member = Hurdle(chance, amount, self._is_median)
         return member, member.joined(logits, amounts)

@@ -88,7 +88,7 @@ def open_parquet(path: Path, source: str, reading: Reading, files: Sequence[Path
         held: list[pl.DataFrame] = []  # Small files are taken together.
         count = 0
         for part in parts:
-            for start in range(0, part.n_rows, step):
+            for start in range(0, max(part.n_rows, 1), step):  # An empty table still has its columns.
                 held.append(read(part, wanted, start, step))
                 count += len(held[-1])
                 if streamed and count * 2 > step:
