@@ -1,5 +1,7 @@
 """No module imports itself by way of others. Imports inside functions and under TYPE_CHECKING count too."""
 
+import subprocess
+import sys
 from graphlib import CycleError, TopologicalSorter
 from importlib import import_module
 
@@ -23,3 +25,18 @@ def test_modules_import_in_no_circle():
 def test_every_public_name_can_be_imported(package):
     module = import_module(f"setwise{package}")
     assert module.__all__ and [name for name in module.__all__ if not hasattr(module, name)] == []
+
+
+def test_a_process_of_our_own_boosts_without_scikit_learn_and_can_import_it_later():
+    script = """
+import sys
+from setwise._process import preload_lightgbm, take_over
+preload_lightgbm()
+assert "lightgbm" not in sys.modules
+take_over()
+preload_lightgbm()
+assert "lightgbm" in sys.modules and "sklearn" not in sys.modules
+import sklearn
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

@@ -116,7 +116,8 @@ def as_sql(tables, url):
             ]
             made = sa.Table(name, sa.MetaData(), *columns)
             made.create(connection)
-            connection.execute(made.insert(), table.to_dicts())
+            if table.height:
+                connection.execute(made.insert(), table.to_dicts())
     return url
 
 

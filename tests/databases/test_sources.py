@@ -11,6 +11,7 @@ from databases.made_up import CHURN, as_duckdb, as_folder, as_sql, assert_same_s
 
 from setwise import SetClassifier
 from setwise._reading.database_summary import summarise_database
+from setwise._reading.read import read_within
 from setwise._sources.databases import catalogue, duck, servers
 from setwise._sources.table import Reading
 from setwise.errors import InputError, LimitError
@@ -198,3 +199,11 @@ def test_limits_are_refused_before_any_table_is_read():
 def test_what_is_no_database_is_refused(make, message, tmp_path):
     with pytest.raises(InputError, match=message):
         read(make(tmp_path), **CHURN)
+
+
+def test_a_database_gives_the_same_sets_on_any_number_of_threads():
+    shop = small_shop(n=150, n_orders=2500)
+    one, three = (read_within(None, threads, shop, **CHURN) for threads in (1, 3))
+    assert len(one) > 300, "The screen of summaries must run."
+    assert_same_sets(one, three)
+    assert one.schema.left_out == three.schema.left_out

@@ -1,6 +1,7 @@
 """Learning from the sets beyond the sample, budgets, and the variants of trees."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -71,7 +72,7 @@ def test_trees_are_the_same_on_any_number_of_threads():
     assert np.array_equal(one, two)
 
 
-@pytest.mark.parametrize("variant", ["recent", "rates", "hurdle"])
+@pytest.mark.parametrize("variant", ["recent", "rates", "capped", "hurdle"])
 def test_a_variant_learns_is_stored_and_exports(variant, monkeypatch, tmp_path):
     (candidate,) = (each for each in plan.make_plan(log_problem(), Options()).candidates if each.name == variant)
     monkeypatch.setattr(type(LEARNERS["trees"]), "settings", lambda *_: candidate.settings)
@@ -156,3 +157,17 @@ def test_rows_that_are_far_denser_than_the_others_can_be_learnt_from():
     for _ in range(100):
         model.step()
     assert (model.stage()[1] - y).std() < 0.3 * y.std()
+
+
+def test_a_hurdle_under_absolute_error_finds_the_median(monkeypatch, tmp_path):
+    monkeypatch.setattr(plan, "PORTFOLIO", ("trees",))
+    random = np.random.default_rng(0)
+    x = random.uniform(-1, 1, (1500, 1, 2))
+    chance, amount = np.where(x[:, 0, 0] > 0, 0.95, 0.2), 5 + 2 * x[:, 0, 1]
+    y, sets = (random.random(1500) < chance) * amount, Sets.from_list(x)
+    fitted = SetRegressor(metric="mae", members=1, **QUICK).fit(sets, y)
+    hurdle = next(part for part in fitted.model_._parts if part.name == "hurdle")
+    alone = replace(fitted.model_, _parts=(replace(hurdle, share=1.0),))
+    assert np.abs(alone.predict(sets) - (chance > 0.5) * amount).mean() < 0.1
+    alone.export(tmp_path / "graph.onnx")
+    np.testing.assert_allclose(load(tmp_path / "graph.onnx").predict(sets), alone.predict(sets), atol=1e-5)

@@ -59,7 +59,8 @@ class Boosting:
 
     def __init__(self, task: Task, table: Table, start: Start | None = None) -> None:
         y = table.y
-        self._loss, self._table, self._start, self._cuts = task.loss, table, start, Cuts(table.x)
+        self._loss, self._table, self._start = task.loss, table, start
+        self._cuts = Cuts(table.x, table.options["num_threads"])
         self._bias = task.loss.offset(task.constant(y, table.weights))
         self._unit = np.broadcast_to(task.loss.unit(y), task.n_outputs)
         # LightGBM holds targets in single precision.

@@ -7,7 +7,7 @@ import numpy as np
 from setwise._arrays import Array, take
 from setwise._arrays.operations import is_traced
 from setwise._columns.view import View
-from setwise._jit import is_worth_compiling
+from setwise._jit import is_worth_compiling, map_threads
 from setwise._learners.learner import Member
 from setwise._learners.starts import Start
 from setwise._records import record
@@ -98,14 +98,15 @@ class Forest:
 class Cuts:
     """Moves thresholds into the gaps between the training sets' values, where no rounding can carry one across."""
 
-    def __init__(self, statistics: np.ndarray) -> None:
-        self._statistics, self._gaps = statistics, dict[int, tuple[np.ndarray, np.ndarray]]()
+    def __init__(self, statistics: np.ndarray, threads: int = 1) -> None:
+        self._statistics, self._threads = statistics, threads
+        self._gaps: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
     def apply(self, forest: Forest) -> Forest:
         placed, order = np.empty(len(forest.threshold), np.float32), np.argsort(forest.feature, kind="stable")
         features, starts = np.unique(forest.feature[order], return_index=True)
-        for feature, nodes in zip(features.tolist(), np.split(order, starts[1:]), strict=False):
-            above, cuts = self._of(feature)
+        gaps = map_threads(self._of, features.tolist(), self._threads)
+        for (above, cuts), nodes in zip(gaps, np.split(order, starts[1:]), strict=False):
             placed[nodes] = cuts[np.searchsorted(above, forest.threshold[nodes], side="right")]
         return replace(forest, threshold=placed)
 

@@ -89,7 +89,8 @@ def _usual(model: Model, sample: Sets, threads: int) -> Usual | None:
     preprocessing = model._preprocessing
     if model.roles.per_element:
         return None
-    parts = [sample[chunk] for chunk in chunks(sample)]
+    pieces = (piece for chunk in chunks(sample) for piece in np.array_split(chunk, min(threads, len(chunk))))
+    parts = [sample[piece] for piece in pieces]
     predicted = np.concatenate(
         map_threads(lambda part: model._predicted(part, preprocessing.view(part)), parts, threads)
     )
