@@ -12,6 +12,7 @@ again, and a candidate that lost its screening comes back only if no other is le
 import argparse
 import json
 import pickle
+from collections import Counter
 from functools import cache
 from pathlib import Path
 
@@ -20,6 +21,8 @@ from suite import error, geometric_mean, ratio
 
 from setwise._search.blend import Chooser
 from setwise._search.portfolio import BASELINES, PORTFOLIO, PORTFOLIO_FILE
+
+LEAST_TASKS = 5
 
 
 class Fit:
@@ -74,9 +77,11 @@ def learners_of(tasks):
 
 
 def chosen_on(tasks, learners):
-    """Drop learners one at a time, the most harmful first. One that none of these tasks tried cannot be judged."""
+    """Drop learners one at a time, the most harmful first. One that few of these tasks tried cannot be judged."""
+    tried = Counter(learner for fits in tasks for learner in learners_of([fits]))
+    judged = {learner for learner, count in tried.items() if count >= LEAST_TASKS} - set(BASELINES)
     portfolio = set(learners)
-    while droppable := sorted((portfolio & learners_of(tasks)) - set(BASELINES)):
+    while droppable := sorted(portfolio & judged):
         costs = {learner: cost(tasks, portfolio - {learner}) for learner in droppable}
         cheapest = min(costs, key=costs.get)
         if costs[cheapest] > cost(tasks, portfolio):

@@ -23,7 +23,7 @@ from setwise._training.processes import ProcessGroup
 from setwise.errors import InputError, SetwiseWarning
 
 FLAGS = "data.parquet --target total --weight count --ignore label,third --members 2 --epochs 40 --threads 1"
-# Checkpoints at every step, and a pause at step 30 while the file `hold` exists, so that a signal lands mid-training.
+# Checkpoints at every step, and a pause at step 12 while the file `hold` exists, so that a signal lands mid-training.
 DRIVER = """
 import os, pathlib, time
 from setwise._cli import main
@@ -32,7 +32,7 @@ from setwise._search import ledger
 ledger.INTERVAL = 0 if os.path.exists("hold") else 1e9
 real = train.Trainer.gradient
 def gradient(self, chosen):
-    while self.now.step == 30 and os.path.exists("hold") and not self.control.interrupted:
+    while self.now.step == 12 and os.path.exists("hold") and not self.control.interrupted:
         pathlib.Path(f"waiting-{self.control.processes.rank}-{os.getpid()}").touch()
         time.sleep(0.02)
     return real(self, chosen)
@@ -83,7 +83,7 @@ def test_a_killed_or_interrupted_fit_resumes_to_the_same_bytes(how, folder, whol
         assert process.wait(120) == (-how if how == signal.SIGKILL else 0)
     finally:
         process.kill()
-    assert step_of("stopped.checkpoint") >= 30
+    assert step_of("stopped.checkpoint") >= 12
     assert not load("stopped").summary.complete if how != signal.SIGKILL else not (folder / "stopped").exists()
     assert cli("fit", *FLAGS.split(), "-o", "stopped", "--resume").status == 0
     assert (folder / "stopped").read_bytes() == whole.read_bytes()
@@ -230,7 +230,7 @@ def test_after_a_rank_is_killed_the_job_exits_and_resumes(folder, whole):
         assert job.wait(120) != 0
     finally:
         job.terminate()
-    assert step_of("shared.checkpoint") == 30
+    assert step_of("shared.checkpoint") == 12
     resumed = torchrun("-m", "setwise", "fit", *FLAGS.split(), "-o", "shared", "--resume", "--json")
     assert resumed.communicate(timeout=240)[0].count(b'"task"') == 1 and resumed.returncode == 0
     sets = mixed_sets("total")

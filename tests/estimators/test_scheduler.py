@@ -55,6 +55,9 @@ class Scripted(Learner):
 @pytest.fixture
 def fit(monkeypatch):
     values = np.random.default_rng(0).normal(size=(400, 1, 1))
+    # What is scheduled here must not follow the benchmarks, which set these two.
+    monkeypatch.setattr("setwise._search.plan.PORTFOLIO", (*FIXED, *NETWORKS))
+    monkeypatch.setattr("setwise._search.budget._CORES", 1.5)
 
     def run(scripts, stop_after=None, checkpoint=None, **options):
         log = [None if stop_after is None else stop_after + 1]

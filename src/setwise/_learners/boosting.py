@@ -26,7 +26,7 @@ class Bins:
 
     def __init__(self, statistics: np.ndarray, columns: np.ndarray, threads: int) -> None:
         x = statistics if len(columns) == statistics.shape[1] else statistics[:, columns]
-        self.columns = columns
+        self.columns, self.threads = columns, threads
         self._options = _BINNING | _REPEATABLE | {"num_threads": threads}
         self._whole = _lightgbm().Dataset(x, params=self._options).construct()
         self.any_varies = any(self._whole.feature_num_bin(k) > 0 for k in range(len(columns)))
@@ -60,7 +60,7 @@ class Boosting:
     def __init__(self, task: Task, table: Table, start: Start | None = None) -> None:
         y = table.y
         self._loss, self._table, self._start = task.loss, table, start
-        self._cuts = Cuts(table.x, table.options["num_threads"])
+        self._cuts = Cuts(table.x, table.bins.threads)
         self._bias = task.loss.offset(task.constant(y, table.weights))
         self._unit = np.broadcast_to(task.loss.unit(y), task.n_outputs)
         # LightGBM holds targets in single precision.

@@ -89,8 +89,8 @@ def _usual(model: Model, sample: Sets, threads: int) -> Usual | None:
     preprocessing = model._preprocessing
     if model.roles.per_element:
         return None
-    pieces = (piece for chunk in chunks(sample) for piece in np.array_split(chunk, min(threads, len(chunk))))
-    parts = [sample[piece] for piece in pieces]
+    # Even a small sample gives two threads work. The parts never depend on the threads, so neither does rounding.
+    parts = [sample[half] for chunk in chunks(sample) for half in np.array_split(chunk, 2) if len(half)]
     predicted = np.concatenate(
         map_threads(lambda part: model._predicted(part, preprocessing.view(part)), parts, threads)
     )

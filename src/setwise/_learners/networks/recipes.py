@@ -133,7 +133,7 @@ class NetworkLearner(Learner):
         return 1.0 if settings.last_stage is None else STAGES[min(settings.last_stage, len(STAGES) - 1)]
 
     def setup_seconds(self, settings: Any, problem: Problem) -> float:
-        return 2.0  # Each worker imports torch, and loads kernels.
+        return 1.0
 
     def stopped_at(self, settings: Recipe, stage: int) -> Recipe:
         return replace(settings, last_stage=stage)
