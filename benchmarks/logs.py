@@ -1,6 +1,6 @@
 """`fit --model trees` on a long log with many cutoffs, beside DuckDB's windows under LightGBM.
 
-    python benchmarks/logs.py [--rows 1000000] [--cutoffs 12] [--threads 2] [--results FILE] [-- FLAGS OF FIT]
+    python benchmarks/logs.py [--rows N] [--cutoffs 12] [--threads 2] [--alone] [--results FILE] [-- FLAGS OF FIT]
 
 The log is made up: a customer for every twenty rows, who buys at a rate of their own and may leave. Each is a set at
 cutoffs that are spread evenly over a year, and the target is whether they buy in the next 30 days. Both sides are whole
@@ -141,9 +141,11 @@ def kept(path, case, measure):
 def compare(folder, arguments, flags):
     threads, results = arguments.threads, arguments.results
     case = {"rows": arguments.rows, "cutoffs": arguments.cutoffs, "threads": threads}
-    theirs = kept(results, case | {"side": "DuckDB and LightGBM"}, lambda: measure_rival(folder, threads))
     ours = kept(results, case | {"side": "setwise", "flags": flags}, lambda: measure_setwise(folder, threads, flags))
     print(f"Learnt from {ours['n_trained']:,} of {arguments.cutoffs * (arguments.rows // ROWS_AN_ID):,} sets.")
+    if arguments.alone:
+        return
+    theirs = kept(results, case | {"side": "DuckDB and LightGBM"}, lambda: measure_rival(folder, threads))
     ratio = ours["seconds"] / theirs["seconds"]
     print(f"Time: {ratio:.2f} times the rival's. At a million rows and 12 cutoffs the targets are 1.5 and 3 GB.")
 
@@ -154,6 +156,7 @@ def main():
     parser.add_argument("--cutoffs", type=int, default=12)
     parser.add_argument("--results", type=Path)
     parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--alone", action="store_true", help="leave out the rival")
     parser.add_argument("--rival", type=Path, help=argparse.SUPPRESS)
     split = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
     arguments = parser.parse_args(sys.argv[1:split])

@@ -108,7 +108,7 @@ class TokensLearner(Learner):
     def seconds(self, settings: Any, problem: Problem, n_train: float) -> float:
         units, entries = problem.sampled_units(n_train), _modelled_entries(problem)
         iterating = 2e-8 * entries * (1 + problem.task.n_outputs / 2)
-        first = ridge_seconds(units, units) if units <= _MOST_EXACT else iterating
+        first = ridge_seconds(*[min(units, _MOST_EXACT)] * 2) + (iterating if units > _MOST_EXACT else 0)
         later = (settings or 0) * iterating * _LATER_COST
         return 0.05 + 7 * ridge_seconds(*[min(units, _MOST_JUDGED)] * 2) + first + later + 5e-9 * entries
 

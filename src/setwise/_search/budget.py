@@ -17,12 +17,14 @@ from setwise._training.options import Options
 from setwise._training.problem import Problem
 
 # The work that two cores do in a second. Busy cores slow each other, and the last job of a wave runs alone.
-_CORES = 1.2
+_CORES = 1.15
 _DEFAULT_WORK = 2 * DEFAULT_BUDGET
 # Seconds to start, to score and to save, whatever the data.
-_STARTING = 4.5
+_STARTING = 5.0
+# Seconds to find the vocabulary and the topics of a table's text.
+_TEXT = 3.0
 # Seconds to read and audit a cell of a table, a cell of an embedding, and a summary of a database with its rivals.
-_A_CELL, _A_PLAIN_CELL, _A_SUMMARY = 2.5e-7, 5e-9, 1.2e-6
+_A_CELL, _A_PLAIN_CELL, _A_SUMMARY = 2.5e-7, 5e-9, 9e-7
 _A_SET = 1e-5
 # Seconds for one statistic of one set in a final fit: binning, and a few hundred trees.
 _A_STATISTIC = 1e-7
@@ -78,6 +80,7 @@ def _fixed_seconds(problem: Problem) -> float:
         for name, table in tables_of(sets).items():
             rate = _A_PLAIN_CELL if problem.preprocessing.tables[name].is_embedding else _A_CELL
             total += rate * min(len(table._stored), table.offsets[-1]) * len(table.columns)
+            total += _TEXT * any(column.kind == "text" for column in table.columns)
     return total
 
 

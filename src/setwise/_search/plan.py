@@ -22,6 +22,8 @@ from setwise.errors import check_word
 # The part of the budget that goes into screening, where there are several networks to choose between.
 _SCREENING = 0.45
 SCREENED_FOLDS = 2
+# The part of that which other learners must leave to the networks. Of bulky sets, those see little but the means.
+_FOR_NETWORKS, _FOR_NETWORKS_IF_BULKY = 0.3, 0.7
 # With nothing to blend, this many held-out sets are enough to choose a stage and to give a score.
 ENOUGH_HELD_OUT = 5000
 # With this many sets, two periods hold enough of them.
@@ -125,7 +127,8 @@ def make_plan(problem: Problem, options: Options) -> Plan:
         * (_SCREENING if len(claims) > 1 and not (asked or members) else 1)
         / (1 + 0.5 * (problem.timeline is not None))
     )
-    admitted, reserve = {}, 0.3 * left * bool(claims)
+    for_networks = _FOR_NETWORKS_IF_BULKY if problem.training.source.is_bulky else _FOR_NETWORKS
+    admitted, reserve = {}, for_networks * left * bool(claims)
     for name, candidate in every.items():
         left_here = left - candidate.setup_seconds(problem)
         if name in claims:

@@ -19,7 +19,7 @@ FIXED = (
 # The networks, each with its claim on the time that the others leave.
 NETWORKS = {"deepsets": 1.0, "pairwise": 2.0, "distances": 0.6, "peaks": 0.6, "shallow": 0.4}
 
-# Modelled seconds on two cores for the search. Learning from the sets beyond the sample comes on top.
+# The search's modelled work on each of two cores, in seconds. Learning from sets beyond the sample comes on top.
 DEFAULT_BUDGET = 90.0
 
 # A database's sets come summarised, which leaves the other learners little to find. A budget above the default asks
