@@ -31,13 +31,14 @@ _OFTEN, _LEAST_POSITIVE = 0.25, 50
 def variants_for(problem: Problem) -> list[str]:
     """Return the variants that suit a problem. All but the hurdle are for forecasts."""
     task, y = problem.task, problem.training.truth.y
-    is_forecast = problem.timeline is not None and problem.training.source.sets.cutoffs is not None
+    has_cutoffs = problem.training.source.sets.cutoffs is not None
+    is_forecast = has_cutoffs and problem.timeline is not None
     is_quantity = isinstance(task, Regression) and task.n_outputs == 1 and task.never_negative[0]
     suits = {
         "recent": is_forecast,
         "offset": is_forecast and task.labels and len(past_statistics(problem)),
         "rates": is_forecast and is_quantity and task.metric != "mae" and not task.loss.logarithmic,
-        "capped": is_forecast and task.is_amount,
+        "capped": has_cutoffs and task.is_amount,
         "hurdle": is_quantity and (y == 0).mean() >= _OFTEN and np.count_nonzero(y) >= _LEAST_POSITIVE,
     }
     return [name for name in suits if suits[name]]
@@ -81,7 +82,7 @@ class Hurdle(Member):
 
     chance: Trees
     amount: Trees
-    is_median: bool
+    is_median: bool = False
 
     def outputs(self, view: View) -> Array:
         return self.joined(self.chance.outputs(view), self.amount.outputs(view))
