@@ -121,3 +121,8 @@ def test_every_prefix_is_a_model_and_resumes_to_the_same_one(stop_after, fit, tm
     assert not stopped.complete and stopped.scores["model"]["rmse"].value < 0.25
     resumed, rest = fit(scripts, None, path, budget=40)
     assert resumed == whole and {name: first[name] + rest[name] for name in first} == all_jobs
+
+
+def test_a_short_budget_tries_the_leading_learner_before_it_adds_folds(fit):
+    summary, jobs = fit({"matern": (0.01, 3), "kernel": (0.01, 3)}, budget=15)
+    assert summary.model == "matern" and jobs["kernel"] == []

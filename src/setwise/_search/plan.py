@@ -24,6 +24,8 @@ _SCREENING = 0.45
 SCREENED_FOLDS = 2
 # The part of that which other learners must leave to the networks. Of bulky sets, those see little but the means.
 _FOR_NETWORKS, _FOR_NETWORKS_IF_BULKY = 0.3, 0.7
+# A leading learner that the screening has no room for may take this part of all that is unspent.
+_FOR_A_LEADER = 0.5
 # With nothing to blend, this many held-out sets are enough to choose a stage and to give a score.
 ENOUGH_HELD_OUT = 5000
 # With this many sets, two periods hold enough of them.
@@ -122,11 +124,9 @@ def make_plan(problem: Problem, options: Options) -> Plan:
 
     claims = {name: NETWORKS.get(name, 1.0) for name in every if every[name].learner not in (*BASELINES, *FIXED)}
     folds = n_rounds if members else min(SCREENED_FOLDS, n_rounds)
-    left = (
-        total
-        * (_SCREENING if len(claims) > 1 and not (asked or members) else 1)
-        / (1 + 0.5 * (problem.timeline is not None))
-    )
+    unspent = total / (1 + 0.5 * (problem.timeline is not None))
+    left = unspent * (_SCREENING if len(claims) > 1 and not (asked or members) else 1)
+    leading = set() if is_database else _leading(names)
     for_networks = _FOR_NETWORKS_IF_BULKY if problem.training.source.is_bulky else _FOR_NETWORKS
     admitted, reserve = {}, for_networks * left * bool(claims)
     for name, candidate in every.items():
@@ -137,14 +137,19 @@ def make_plan(problem: Problem, options: Options) -> Plan:
         else:
             candidate = candidate.within((0.7 if options.model == name else 0.25) * left_here / folds, problem, n_train)
         cost = folds * candidate.expected_seconds(problem, n_train)
-        if (
-            name in BASELINES
-            or asked
-            or options.epochs
-            or cost <= 1.2 * (left_here - reserve * (candidate.learner in FIXED))
-        ):
-            admitted[name], left = candidate, left_here - cost
+        in_all = cost + candidate.setup_seconds(problem)
+        has_room = cost <= 1.2 * (left_here - reserve * (candidate.learner in FIXED))
+        has_room |= name in leading and in_all <= _FOR_A_LEADER * unspent
+        if name in BASELINES or asked or options.epochs or has_room:
+            admitted[name], left, unspent = candidate, left_here - cost, unspent - in_all
     return Plan(n_folds, n_rounds, tuple(admitted.values()), None if members else total)
+
+
+def _leading(names: list[str]) -> set[str]:
+    """Return the first network and the first other learner. To try these gains more than further folds would."""
+    networks = [name for name in names if name in NETWORKS]
+    others = [name for name in names if name not in (*NETWORKS, *BASELINES)]
+    return {*networks[:1], *others[:1]}
 
 
 def _with_variants(candidates: dict[str, Candidate], problem: Problem, first: tuple[str, ...]) -> dict[str, Candidate]:
