@@ -124,5 +124,5 @@ def test_every_prefix_is_a_model_and_resumes_to_the_same_one(stop_after, fit, tm
 
 
 def test_a_short_budget_tries_the_leading_learner_before_it_adds_folds(fit):
-    summary, jobs = fit({"matern": (0.01, 3), "kernel": (0.01, 3)}, budget=15)
+    summary, jobs = fit({"matern": (0.01, 2.5), "kernel": (0.01, 2.5)}, budget=15)
     assert summary.model == "matern" and jobs["kernel"] == []
